@@ -1,0 +1,1 @@
+"""Does a brain-based model predict its target, or only a confound?"""

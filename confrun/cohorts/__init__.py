@@ -1,0 +1,1 @@
+"""Matching, balance, splits and folds."""

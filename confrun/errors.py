@@ -1,0 +1,31 @@
+"""The one error that means "the user's input is at fault"."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """One or more problems, each naming the file, the place, the cause and the remedy."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        if len(self.problems) == 1:
+            return self.problems[0]
+        return "\n  ".join([f"{len(self.problems)} problems:", *self.problems])
+
+
+def closest(word: str, choices: Iterable[str]) -> str:
+    """Return " Closest: x." for the choice most like `word`, or "" if none is like it."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    found = get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.5)
+    return f" Closest: {by_folded[found[0]]}." if found else ""
+
+
+def some(names: Iterable[object], limit: int = 5) -> str:
+    """List the first few names and count the rest."""
+    words = [str(name) for name in names]
+    rest = f" and {len(words) - limit} more" if len(words) > limit else ""
+    return ", ".join(words[:limit]) + rest

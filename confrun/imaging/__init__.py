@@ -1,0 +1,1 @@
+"""One person's files to one row of named numbers."""

@@ -1,0 +1,1 @@
+"""Metrics, shuffles, bootstraps and bias tests."""

@@ -1,0 +1,1 @@
+"""Column steps, the fold basis, the learners, tuning and the stack."""

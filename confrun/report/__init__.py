@@ -1,0 +1,1 @@
+"""Stored results to figures, tables, the page and the Methods text."""

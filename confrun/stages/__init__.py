@@ -1,0 +1,1 @@
+"""The stages: read, call, hand to the executor, publish."""

@@ -1,0 +1,1 @@
+"""Keys, manifests, locks and publishing by rename."""
