@@ -1,0 +1,110 @@
+"""Grid search, for every draw at once."""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from confrun.models.learner import Setting, Space, setting_of, values_of
+from confrun.models.tuning import Choice, Inner, Search, Trial, is_numeric, nothing_converged
+
+
+def search_grid(inner: Inner, search: Search, space: Space) -> Choice:
+    """Choose each draw's setting by its mean loss over the inner folds; the first wins a tie."""
+    draws, table = inner.targets.draws, _Table(inner, search)
+    points = [dict(zip(space, values, strict=True)) for values in product(*space.values())]
+    coarse = [setting_of(point | search.fixed, draws) for point in points]
+    table.add("grid", coarse, np.ones((len(coarse), draws), bool))
+    if search.refine:
+        table.add("refine", *_finer(table.best(), space))
+    return Choice(table.best(), table.trials(), space)
+
+
+class _Table:
+    """The losses, (settings, draws), of everything tried, each with its possible error."""
+
+    def __init__(self, inner: Inner, search: Search) -> None:
+        self.inner, self.search = inner, search
+        self.settings: list[Setting] = []
+        self.rounds: list[str] = []
+        self.losses = self.errors = np.empty((0, inner.targets.draws))
+
+    def add(self, name: str, settings: list[Setting], wanted: np.ndarray) -> None:
+        if not wanted.any():
+            return
+        rough = self.search.smooth and self.inner.targets.draws > 1
+        losses, errors = self._evaluate(settings, wanted, rough)
+        self.settings += settings
+        self.rounds += [name] * len(settings)
+        self.losses = np.vstack([self.losses, losses])
+        self.errors = np.vstack([self.errors, errors])
+        self._settle()
+
+    def _settle(self) -> None:
+        """Refit exactly wherever rough losses are too close to tell the best."""
+        close = self.losses - self.errors <= (self.losses + self.errors).min(axis=0)
+        again = close & (close.sum(axis=0) > 1) & (self.errors > 0)
+        if again.any():
+            self.losses[again] = self._evaluate(self.settings, again, rough=False)[0][again]
+            self.errors[again] = 0
+
+    def _evaluate(
+        self, settings: list[Setting], wanted: np.ndarray, rough: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        learner, folds = self.inner.learner, self.inner.folds
+        losses, errors = np.where(wanted, 0, np.inf), np.zeros(wanted.shape)
+        exact = learner.slack > 0 and not rough
+        for fold in folds:
+            train, held = self.inner.targets.of(fold)
+            for index, scores in learner.path(
+                self.inner.bases(fold), train, settings, wanted, exact
+            ):
+                draws = slice(None) if wanted[index].all() else wanted[index]
+                loss = self.search.loss(held[:, draws], scores)
+                losses[index, draws] += np.where(np.isnan(loss + scores[0]), np.inf, loss)
+                if rough and learner.slack:
+                    errors[index, draws] += learner.slack * scores.std(axis=0)
+        return losses / len(folds), errors / len(folds)
+
+    def best(self) -> Setting:
+        if not np.isfinite(self.losses.min(axis=0)).all():
+            raise nothing_converged()
+        winners = self.losses.argmin(axis=0)
+        return {
+            name: np.stack([s[name] for s in self.settings])[winners, np.arange(len(winners))]
+            for name in self.settings[0]
+        }
+
+    def trials(self) -> list[Trial]:
+        tried = zip(self.rounds, self.settings, self.losses[:, 0].tolist(), strict=True)
+        folds = len(self.inner.folds)
+        return [Trial(name, values_of(s), loss, folds) for name, s, loss in tried if loss < np.inf]
+
+
+def _finer(best: Setting, space: Space) -> tuple[list[Setting], np.ndarray]:
+    """Return settings between each draw's best and its neighbours, and where they are new."""
+    axes = {name: sorted(set(values)) for name, values in space.items() if is_numeric(values)}
+    parts = 4 if len(axes) == 1 else 2
+    shares = [step / parts for step in range(1 - parts, parts)]
+    settings, wanted = [], []
+    for move in product(shares, repeat=len(axes)):
+        setting, new = dict(best), np.full(len(next(iter(best.values()))), any(move))
+        for (name, axis), share in zip(axes.items(), move, strict=True):
+            moved = {value: _towards(axis, value, share) for value in axis}
+            setting[name] = np.array([moved[value] for value in best[name]], object)
+            new &= (setting[name] != best[name]) | (share == 0)
+        settings.append(setting)
+        wanted.append(new)
+    return settings, np.array(wanted)
+
+
+def _towards(axis: list[Any], value: Any, share: float) -> Any:
+    """Go a share of the way to the next larger (share > 0) or smaller value, if there is one."""
+    position = axis.index(value) + int(np.sign(share))
+    if not 0 <= position < len(axis) or not share:
+        return value
+    if axis[0] > 0:
+        between = value * (axis[position] / value) ** abs(share)
+    else:
+        between = value + (axis[position] - value) * abs(share)
+    return round(between) if all(isinstance(v, int) for v in axis) else between

@@ -1,0 +1,215 @@
+"""Penalised regressions for many targets at once, by Newton's method on the fold basis.
+
+Each row of every (draws, ...) array is a problem of its own. The design is orthonormal, so its
+Hessian is close to a known diagonal and conjugate gradients need only a few matrix products.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from confrun.errors import InputError
+
+MOST_STEPS = 200
+DIRECT_FLOPS = 3e7  # below this, Python's overhead makes conjugate gradients the slower way
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Orthonormal columns, (people, 1 + k), the first being constant."""
+
+    columns: np.ndarray
+
+    @cached_property
+    def single(self) -> np.ndarray:
+        """The columns in float32: a Newton step may be rough, as long as the gradient is not."""
+        return self.columns.astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Problems:
+    """Minimise sum(counts * loss(targets, scores)) + sum(penalty * coefficients**2) / 2."""
+
+    logistic: bool
+    targets: np.ndarray
+    """(draws, people); -1 and 1 for classes."""
+    penalty: np.ndarray
+    """(draws, 1 + k); 0 for the intercept."""
+    counts: np.ndarray | None = None
+
+    def take(self, draws: np.ndarray) -> "Problems":
+        """Return some of the problems."""
+        counts = None if self.counts is None else self.counts[draws]
+        return Problems(self.logistic, self.targets[draws], self.penalty[draws], counts)
+
+    def derivatives(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the loss's slope and curvature in each score."""
+        if self.logistic:
+            wrong = np.minimum(self.targets * scores, 700)
+            np.exp(wrong, out=wrong)
+            wrong += 1
+            np.reciprocal(wrong, out=wrong)
+            slope, curvature = -self.targets * wrong, wrong * (1 - wrong)
+        else:
+            slope, curvature = scores - self.targets, np.ones_like(scores)
+        if self.counts is None:
+            return slope, curvature
+        return slope * self.counts, curvature * self.counts
+
+
+def minimise(design: Design, problems: Problems, start: np.ndarray, tolerance: float) -> np.ndarray:
+    """Return coefficients, (draws, 1 + k), whose relative error is at most `tolerance`."""
+    solution, coefficients = start.copy(), start.copy()
+    scores = coefficients @ design.columns.T
+    pending, hard = np.arange(len(start)), np.zeros(len(start), bool)
+    for _ in range(MOST_STEPS):
+        slope, curvature = problems.derivatives(scores)
+        gradient = slope @ design.columns + problems.penalty * coefficients
+        error = _error_bound(problems, coefficients, scores, gradient, slope, curvature)
+        going = error > tolerance
+        if not going.all():
+            solution[pending[~going]] = coefficients[~going]
+            if not going.any():
+                return solution
+            problems = problems.take(going)
+            pending, hard, error, coefficients, scores, gradient, curvature = (
+                array[going]
+                for array in (pending, hard, error, coefficients, scores, gradient, curvature)
+            )
+        accuracy = np.minimum(0.1, error) if problems.logistic else np.zeros_like(error)
+        accuracy = np.clip(np.maximum(accuracy, 0.3 * tolerance / error), 1e-4, 0.3)
+        step = _newton_step(design, problems.penalty, gradient, curvature, accuracy, hard)
+        change = step @ design.columns.T
+        if problems.logistic:
+            _search_line(problems, coefficients, scores, step, change)
+        coefficients += step
+        scores += change
+    raise InputError(
+        "the model did not converge, because its penalty is too weak for these features. "
+        "Use a smaller C (or a larger alpha), or add the `scale` step."
+    )
+
+
+def _dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", left, right)
+
+
+def _error_bound(
+    problems: Problems,
+    coefficients: np.ndarray,
+    scores: np.ndarray,
+    gradient: np.ndarray,
+    slope: np.ndarray,
+    curvature: np.ndarray,
+) -> np.ndarray:
+    """Bound each relative error through the Hessian's lower bound; 0 at rounding level."""
+    floor = problems.penalty + curvature.min(axis=1, keepdims=True)
+    floor[:, 0] = curvature.mean(axis=1) + 1e-300
+    inverse = 1 / floor
+    error = _dot(gradient * inverse, gradient)
+    size = _dot(coefficients[:, 1:] * floor[:, 1:], coefficients[:, 1:])
+    magnitude = _dot(slope, slope) + curvature.max(axis=1) ** 2 * _dot(scores, scores)
+    rounding = 1e-29 * magnitude * inverse.mean(axis=1)
+    return np.where(error <= rounding, 0, np.sqrt(error / np.maximum(size, 1e-12 * error + 1e-300)))
+
+
+def _newton_step(
+    design: Design,
+    penalty: np.ndarray,
+    gradient: np.ndarray,
+    curvature: np.ndarray,
+    accuracy: np.ndarray,
+    hard: np.ndarray,
+) -> np.ndarray:
+    """Solve for the steps; problems that defeat conjugate gradients are marked `hard`."""
+    people, width = design.columns.shape
+    if len(gradient) * people * width**2 < DIRECT_FLOPS:
+        hard[:] = True
+    step, easy = np.empty_like(gradient), np.flatnonzero(~hard)
+    if easy.size:
+        rows = slice(None) if easy.size == len(hard) else easy
+        step[rows], unfinished = _conjugate_gradients(
+            design.single, penalty[rows], gradient[rows], curvature[rows], accuracy[rows]
+        )
+        hard[easy[unfinished]] = True
+    for draw in np.flatnonzero(hard):
+        used = curvature[draw] > 0
+        weighted = design.columns[used] * np.sqrt(curvature[draw, used, None])
+        hessian = weighted.T @ weighted
+        hessian.flat[:: width + 1] += penalty[draw] + 1e-15 * hessian[0, 0] + 1e-300
+        step[draw] = -np.linalg.solve(hessian, gradient[draw])
+    return step
+
+
+def _conjugate_gradients(
+    columns: np.ndarray,
+    penalty: np.ndarray,
+    gradient: np.ndarray,
+    curvature: np.ndarray,
+    accuracy: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the steps and the problems left unfinished. All is rescaled to suit float32."""
+    typical = curvature.mean(axis=1, keepdims=True) + 1e-300
+    unit = 1 / np.sqrt(typical + penalty)
+    target = -gradient * unit
+    size = np.sqrt(_dot(target, target))[:, None]
+    share = (unit * np.sqrt(typical)).astype(np.float32)
+    rest = (penalty * unit * unit).astype(np.float32)
+    weight = (curvature / typical).astype(np.float32)
+    residual = (target / size).astype(np.float32)
+    direction, found, solution = residual.copy(), np.zeros_like(residual), np.zeros_like(residual)
+    squared, goal, pending = _dot(residual, residual), accuracy**2, np.arange(len(gradient))
+    for _ in range(max(columns.shape[1] // 3, 20)):
+        product = (share * direction) @ columns.T
+        product *= weight
+        product = product @ columns
+        product *= share
+        product += rest * direction
+        length = (squared / np.maximum(_dot(direction, product), 1e-30))[:, None]
+        found += length * direction
+        residual -= length * product
+        before, squared = squared, _dot(residual, residual)
+        direction *= (squared / before)[:, None]
+        direction += residual
+        going = squared > goal
+        if not going.all():
+            solution[pending[~going]] = found[~going]
+            state = (pending, share, rest, weight, residual, direction, found, squared, goal)
+            pending, share, rest, weight, residual, direction, found, squared, goal = (
+                array[going] for array in state
+            )
+            if not pending.size:
+                break
+    return solution * (unit * size), pending
+
+
+def _search_line(
+    problems: Problems,
+    coefficients: np.ndarray,
+    scores: np.ndarray,
+    step: np.ndarray,
+    change: np.ndarray,
+) -> None:
+    """Halve or double long steps in place. One that moves no score by over 1 always descends."""
+    far = np.flatnonzero(np.maximum(change.max(axis=1), -change.min(axis=1)) > 1)
+
+    def rate(draws: np.ndarray, length: float) -> np.ndarray:
+        some = problems.take(draws)
+        slope, _ = some.derivatives(scores[draws] + length * change[draws])
+        shrinking = some.penalty * (coefficients[draws] + length * step[draws])
+        return _dot(slope, change[draws]) + _dot(shrinking, step[draws])
+
+    if not far.size:
+        return
+    lengths = np.ones((len(step), 1))
+    overshot = rate(far, 1) > 0
+    for draws, factor in ((far[overshot], 0.5), (far[~overshot], 2.0)):
+        length = 1.0
+        while draws.size and 1e-12 < length < 16:
+            length *= factor
+            rising = rate(draws, length) > 0
+            lengths[draws if factor < 1 else draws[~rising]] = length
+            draws = draws[rising if factor < 1 else ~rising]
+    step *= lengths
+    change *= lengths

@@ -1,0 +1,88 @@
+"""A fitted first-level model as plain arrays, and its use on new people."""
+
+from typing import Any
+
+import numpy as np
+
+from confrun.models.basis import Basis, Columns, Preparation, correct_scores, loadings
+from confrun.models.folds import Fold
+from confrun.models.learner import Learner
+from confrun.models.steps import BLOCK_CELLS, Covariates, apply_steps, join
+
+Arrays = dict[str, np.ndarray]
+
+
+def export_model(
+    learner: Learner,
+    columns: Columns,
+    fold: Fold,
+    basis: Basis,
+    target: np.ndarray,
+    values: dict[str, Any],
+) -> Arrays:
+    """Return `step.*` (per feature), `projection` (k, features), `after.*` and `model.*`.
+
+    `basis` is the fold's, before any `correct` that follows `pca`.
+    """
+    preparation, after, corrected = columns.preparation, {}, basis
+    if preparation.correct_after:
+        corrected, after = correct_scores(basis, fold, columns.covariates)
+    model = learner.export(corrected, target, values)
+    arrays = _named("after", after)
+    if not preparation.decompose:
+        steps = join(block.learned for block in columns.blocks(Fold(fold.train, fold.held[:0])))
+        return arrays | _named("step", steps) | _named("model", model)
+    matrix = np.eye(basis.train.shape[1])
+    if learner.linear:
+        matrix, model = model["slopes"][:, None], model | {"slopes": np.ones(1)}
+    projection = np.empty((matrix.shape[1], columns.values.shape[1]), _precision(columns, matrix))
+    learned, start = [], 0
+    for block in loadings(columns, fold, basis, matrix):
+        projection[:, start : start + block.values.shape[1]] = block.values
+        start += block.values.shape[1]
+        learned.append(block.learned)
+    arrays["projection"] = projection
+    return arrays | _named("step", join(learned)) | _named("model", model)
+
+
+def apply_model(
+    learner: Learner,
+    preparation: Preparation,
+    arrays: Arrays,
+    values: dict[str, Any],
+    features: np.ndarray,
+    rows: np.ndarray,
+    covariates: Covariates,
+) -> np.ndarray:
+    """Return the scores of `rows` of `features`; `covariates` has one row for each."""
+    steps, width = _part("step", arrays), max(4 * BLOCK_CELLS // len(rows), 64)
+    projection, norms = arrays.get("projection"), np.zeros(len(rows))
+    scores = np.zeros((len(rows), features.shape[1] if projection is None else len(projection)))
+    for start in range(0, features.shape[1], width):
+        part = slice(start, start + width)
+        block = features[rows, part].astype(np.float64)
+        learned = {name: array[..., part] for name, array in steps.items()}
+        apply_steps(preparation.before, block, learned, covariates)
+        if projection is None:
+            scores[:, part] = block
+        else:
+            scores += block @ projection[:, part].T
+        norms += np.einsum("ij,ij->i", block, block)
+    outside = np.maximum(norms - (scores**2).sum(axis=1), 0) * (not preparation.project)
+    if preparation.correct_after:
+        apply_steps(["correct"], scores, _part("after", arrays), covariates)
+    return learner.apply(_part("model", arrays), values, scores, outside)
+
+
+def _precision(columns: Columns, matrix: np.ndarray) -> type:
+    """Keep a large projection in the precision of the features that it came from."""
+    return columns.values.dtype.type if matrix.shape[1] > 1 else np.float64
+
+
+def _named(prefix: str, arrays: Arrays) -> Arrays:
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def _part(prefix: str, arrays: Arrays) -> Arrays:
+    start = f"{prefix}."
+    return {name.removeprefix(start): a for name, a in arrays.items() if name.startswith(start)}

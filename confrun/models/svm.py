@@ -1,0 +1,76 @@
+"""The RBF support vector machine, on distances that are taken once per fold."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from confrun.errors import InputError
+from confrun.models.basis import Basis, squared_distances
+from confrun.models.learner import OneByOne, Space
+
+# A huge C on classes that overlap can keep libsvm busy for hours.
+SEARCH_STEPS_PER_PERSON = 300
+MOST_STEPS = 50_000_000
+
+
+class Svm(OneByOne):
+    """scikit-learn's `SVC(C, gamma, class_weight="balanced")`."""
+
+    balanced = True
+
+    def default_space(self, variance: float) -> Space:
+        return {
+            "C": np.logspace(-1, 4, 6).tolist(),
+            "gamma": (np.logspace(-3, 1, 5) / variance).tolist(),
+        }
+
+    def score_one(
+        self, basis: Basis, target: np.ndarray, values: dict[str, Any], exact: bool
+    ) -> np.ndarray:
+        dual, intercept = _solve(basis, target, values, exact)
+        return _kernel(basis.distances[1], values["gamma"]) @ dual + intercept
+
+    def export(self, basis: Basis, target: np.ndarray, values: dict[str, Any]) -> dict[str, Any]:
+        dual, intercept = _solve(basis, target, values, exact=True)
+        support = dual != 0
+        return {"support": basis.train[support], "dual": dual[support], "intercept": intercept}
+
+    def apply(
+        self, arrays: dict[str, Any], values: dict[str, Any], held: np.ndarray, outside: np.ndarray
+    ) -> np.ndarray:
+        distances = squared_distances(held, arrays["support"]) + outside[:, None]
+        return _kernel(distances, values["gamma"]) @ arrays["dual"] + arrays["intercept"]
+
+
+def _kernel(distances: np.ndarray, gamma: float) -> np.ndarray:
+    kernel = distances * -gamma
+    np.maximum(kernel, -80, out=kernel)  # as good as 0, and clear of slow subnormal numbers
+    return np.exp(kernel, out=kernel)
+
+
+def _solve(
+    basis: Basis, target: np.ndarray, values: dict[str, Any], exact: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each training row's dual coefficient, and the intercept (NaN if the search stalls)."""
+    from sklearn import config_context
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.svm import SVC
+
+    model = SVC(
+        C=values["C"],
+        kernel="precomputed",
+        class_weight="balanced",
+        tol=1e-6 if exact else 1e-3,
+        max_iter=MOST_STEPS if exact else SEARCH_STEPS_PER_PERSON * len(target),
+    )
+    with (
+        config_context(assume_finite=True, skip_parameter_validation=True),
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+    ):
+        model.fit(_kernel(basis.distances[0], values["gamma"]), target)
+    if model.fit_status_ and exact:
+        raise InputError(f"the SVM did not converge with C = {values['C']:g}. Use a smaller C.")
+    dual = np.zeros(len(target))
+    dual[model.support_] = model.dual_coef_[0]
+    return dual, model.intercept_ + (np.nan if model.fit_status_ else 0)

@@ -1,0 +1,42 @@
+"""The target as a matrix, people x draws. The real fit is the case of one column."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from confrun.models.folds import Fold
+from confrun.models.regression import fitted_values, least_squares
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """Targets of every person of an analysis, and the confounds to remove from them, if any."""
+
+    values: np.ndarray
+    classes: bool
+    confounds: np.ndarray | None = None
+
+    @property
+    def draws(self) -> int:
+        """The number of columns."""
+        return self.values.shape[1]
+
+    def column(self, draw: int) -> "Targets":
+        """Return one draw."""
+        return replace(self, values=self.values[:, [draw]])
+
+    def correction(self, rows: np.ndarray) -> np.ndarray:
+        """Return the confounds' fit, (1 + q, draws), learned on `rows`."""
+        assert self.confounds is not None
+        return least_squares(self.confounds[rows]) @ self.values[rows]
+
+    def of(self, fold: Fold) -> tuple[np.ndarray, np.ndarray]:
+        """Return the fold's training and held-out targets, corrected as the training rows say."""
+        train, held = self.values[fold.train], self.values[fold.held]
+        if self.confounds is None:
+            return train, held
+        fit = self.correction(fold.train)
+        return (
+            train - fitted_values(self.confounds[fold.train], fit),
+            held - fitted_values(self.confounds[fold.held], fit),
+        )

@@ -1,0 +1,64 @@
+"""A linear model's weights, pattern and their spread over draws, for every feature.
+
+Weights are linear in the slopes on the basis, so the slopes' mean and covariance give each
+feature's mean and SD without a draws x features array.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from confrun.models.basis import Basis, Columns, loadings
+from confrun.models.folds import Fold
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """Sums over draws of slopes minus a fixed origin, and of their products."""
+
+    count: np.ndarray
+    total: np.ndarray
+    products: np.ndarray
+
+    @classmethod
+    def of(cls, slopes: np.ndarray, origin: np.ndarray) -> "Spread":
+        """Summarise `slopes`, (k, draws)."""
+        offsets = slopes - origin[:, None]
+        return cls(np.array(slopes.shape[1]), offsets.sum(axis=1), offsets @ offsets.T)
+
+    def __add__(self, other: "Spread") -> "Spread":
+        return Spread(
+            self.count + other.count, self.total + other.total, self.products + other.products
+        )
+
+    def mean_and_root(self, size: np.ndarray) -> np.ndarray:
+        """Return (k, 1 + k): the mean offset, then a square root of the covariance (ddof 1)."""
+        mean = self.total / self.count
+        covariance = (self.products - np.outer(self.total, mean)) / max(self.count - 1, 1)
+        variances, axes = np.linalg.eigh(covariance * np.outer(size, size))
+        kept = variances > 1e-15 * variances.max(initial=0)
+        return np.column_stack([mean, axes[:, kept] * np.sqrt(variances[kept]) / size[:, None]])
+
+
+def feature_weights(
+    columns: Columns, fold: Fold, basis: Basis, slopes: np.ndarray, bootstrap: Spread, null: Spread
+) -> dict[str, np.ndarray]:
+    """Return, for features as the steps leave them: weight, pattern, bootstrap_z, permutation_z.
+
+    `bootstrap` is measured from `slopes`, and `null` from 0. The pattern (Haufe et al. 2014) is
+    each feature's covariance with the score, over the score's variance.
+    """
+    pattern = basis.energy * slopes / max(basis.energy @ slopes**2, 1e-300)
+    resampled, shuffled = (s.mean_and_root(np.sqrt(basis.energy)) for s in (bootstrap, null))
+    matrix, parts = np.column_stack([slopes, pattern, resampled, shuffled]), []
+    for block in loadings(columns, fold, basis, matrix):
+        (weight, haufe), first, second = np.split(block.values, [2, 2 + resampled.shape[1]])
+        stability = _z(weight + first[0], first[1:])
+        parts.append([weight, haufe, stability, _z(weight - second[0], second[1:])])
+    names = ("weight", "pattern", "bootstrap_z", "permutation_z")
+    return dict(zip(names, np.concatenate(parts, axis=1), strict=True))
+
+
+def _z(difference: np.ndarray, root: np.ndarray) -> np.ndarray:
+    sd = np.sqrt(np.einsum("ij,ij->j", root, root))
+    return difference / np.where(sd > 0, sd, np.nan)
