@@ -1,4 +1,4 @@
-"""The one error that means "the user's input is at fault"."""
+"""The errors that are shown as a message, without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -15,6 +15,10 @@ class InputError(Exception):
         if len(self.problems) == 1:
             return self.problems[0]
         return "\n  ".join([f"{len(self.problems)} problems:", *self.problems])
+
+
+class RunError(Exception):
+    """The machine stopped the work (a full disk, a dead worker); the input is not at fault."""
 
 
 def closest(word: str, choices: Iterable[str]) -> str:

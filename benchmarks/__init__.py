@@ -1,0 +1,1 @@
+"""confrun beside the best alternatives. Run `python -m benchmarks`."""

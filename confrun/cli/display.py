@@ -1,0 +1,105 @@
+"""Progress and tables: drawn by rich on a terminal, as plain lines anywhere else."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+import pandas as pd
+
+from confrun.cli.failures import printable
+from confrun.stages.progress import Advance, Progress
+
+_SECONDS_BETWEEN_LINES = 30.0
+_SECONDS_BETWEEN_FRAMES = 0.1
+
+
+class Display(Progress):
+    """Shows nothing, for `--quiet`."""
+
+    def table(self, frame: pd.DataFrame) -> None:
+        """Show a frame of text."""
+
+
+class PlainDisplay(Display):
+    """Whole lines, for a log file or a pipe."""
+
+    def say(self, text: str) -> None:
+        click.echo(printable(text))
+
+    @contextmanager
+    def bar(self, label: str, total: int) -> Iterator[Advance]:
+        started = last_line = time.monotonic()
+        finished = 0
+
+        def advance(done: int) -> None:
+            nonlocal finished, last_line
+            finished += done
+            if done and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
+                last_line = time.monotonic()
+                self.say(f"{label}: {finished:,} of {total:,}")
+
+        yield advance
+        self.say(f"{label}: done in {time.monotonic() - started:.1f} s")
+
+    def table(self, frame: pd.DataFrame) -> None:
+        rows = [list(frame.columns), *frame.to_numpy().tolist()]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
+            self.say("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+class TerminalDisplay(Display):
+    """Bars and ruled tables. Users' text is never read as markup."""
+
+    def __init__(self) -> None:
+        from rich.console import Console
+
+        self._console = Console(markup=False, emoji=False, highlight=False)
+
+    def say(self, text: str) -> None:
+        self._console.print(printable(text), soft_wrap=True)
+
+    @contextmanager
+    def bar(self, label: str, total: int) -> Iterator[Advance]:
+        from rich import progress
+
+        bars = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TimeRemainingColumn(elapsed_when_finished=True),
+            console=self._console,
+            auto_refresh=False,  # a drawing thread would make forking workers unsafe
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        task = bars.add_task(printable(label), total=total)
+        last_frame = 0.0
+
+        def advance(done: int) -> None:
+            nonlocal last_frame
+            bars.advance(task, done)
+            if time.monotonic() - last_frame > _SECONDS_BETWEEN_FRAMES:
+                last_frame = time.monotonic()
+                bars.refresh()
+
+        with bars:
+            yield advance
+
+    def table(self, frame: pd.DataFrame) -> None:
+        from rich import box
+        from rich.table import Column, Table
+
+        columns = (Column(printable(name), overflow="fold") for name in frame.columns)
+        table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+        for row in frame.to_numpy().tolist():
+            table.add_row(*map(printable, row))
+        self._console.print(table)
+
+
+def choose_display(quiet: bool) -> Display:
+    if quiet:
+        return Display()
+    return TerminalDisplay() if sys.stdout.isatty() else PlainDisplay()

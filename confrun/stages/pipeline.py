@@ -1,0 +1,24 @@
+"""The five stages by name."""
+
+from importlib import import_module
+from types import ModuleType
+
+from confrun.stages.context import Run
+from confrun.store.results import Result
+
+STAGES = ("extract", "match", "fit", "permute", "report")
+
+
+def run_stage(run: Run, stage: str) -> None:
+    """Bring one stage, or with `run` all five, up to date."""
+    for name in STAGES if stage == "run" else [stage]:
+        getattr(_module(name), name)(run)
+
+
+def stored(run: Run, stage: str) -> dict[str, Result | None]:
+    """Return each of the stage's results by its folder, or None where it is not current."""
+    return _module(stage).stored(run)
+
+
+def _module(stage: str) -> ModuleType:
+    return import_module(f"confrun.stages.{stage}")

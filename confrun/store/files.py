@@ -1,0 +1,59 @@
+"""Writing files so that a kill or a full disk never leaves half of one under its real name."""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+from uuid import uuid4
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from confrun.errors import RunError
+
+_NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Yield a stream whose bytes take the name `path` only if the block ends well."""
+    aside = path.with_name(f"{uuid4().hex}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with aside.open("wb") as stream:
+            yield stream
+        aside.replace(path)
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+def allocate(path: Path, shape: tuple[int, ...], dtype: DTypeLike) -> np.memmap:
+    """Create a writable `.npy` memory map whose disk space is taken at once.
+
+    Writing to a sparse map on a full disk kills the process; this raises an error instead.
+    """
+    array = np.lib.format.open_memmap(path, mode="w+", dtype=dtype, shape=shape)
+    if hasattr(os, "posix_fallocate"):
+        with path.open("r+b") as stream:
+            os.posix_fallocate(stream.fileno(), 0, path.stat().st_size)
+    return array
+
+
+@contextmanager
+def explaining_full_disk(folder: Path) -> Iterator[None]:
+    """Turn a write that failed for lack of room into a message."""
+    try:
+        yield
+    except OSError as error:
+        # NumPy reports a short write without an error number.
+        short_write = error.errno is None and "requested and" in str(error)
+        if error.errno not in _NO_ROOM and not short_write:
+            raise
+        free = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists())).free
+        raise RunError(
+            f"{folder}: the disk or your quota is full ({free / 1e6:,.0f} MB free). Finished "
+            "work is kept: make room, then run the same command again."
+        ) from error

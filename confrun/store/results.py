@@ -1,0 +1,180 @@
+"""The output folder: results by name, each current only for the key that it was made with."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+import numpy as np
+import pandas as pd
+
+from confrun.errors import InputError
+from confrun.store.digests import Digests
+from confrun.store.files import explaining_full_disk
+from confrun.store.manifests import MANIFEST, read_manifest, write_manifest
+from confrun.store.pieces import Pieces
+from confrun.store.publishing import Slot
+from confrun.store.tables import read_table
+
+PRIVATE = ".confrun"
+LOCK_WAIT_SECONDS = 2.0
+"""Long enough for the workers of a killed run to go."""
+
+
+@dataclass(frozen=True)
+class Result:
+    """One stage's published files. Names are given without their extension."""
+
+    folder: Path
+    manifest: dict[str, Any] = field(repr=False, hash=False)
+
+    @property
+    def key(self) -> str:
+        return self.manifest["key"]
+
+    @property
+    def files(self) -> list[str]:
+        """The result's own files, relative to its folder, with their extensions."""
+        return list(self.manifest["outputs"])
+
+    def checksum(self, filename: str) -> str:
+        return self.manifest["outputs"][filename]
+
+    def table(self, name: str, text: Iterable[str] = ()) -> pd.DataFrame:
+        return read_table(self.folder / f"{name}.tsv", text)
+
+    def array(self, name: str) -> np.ndarray:
+        """Map the array, read-only, without loading it."""
+        return np.load(self.folder / f"{name}.npy", mmap_mode="r")
+
+    def json(self, name: str) -> Any:
+        return json.loads((self.folder / f"{name}.json").read_bytes())
+
+
+class Store:
+    """Results under `root`, by names such as `match` and `fit/AM`. It can be sent to workers.
+
+    A store that is not `writable` leaves no trace of having been read.
+    """
+
+    def __init__(self, root: Path, *, writable: bool = True) -> None:
+        self.root = Path(root).absolute()
+        self.writable = writable
+        self._private = self.root / PRIVATE
+        self._digests = Digests(self._private / "digests", writable)
+        self._say: Callable[[str], None] = _say_nothing
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_say": _say_nothing}
+
+    def digest(self, path: Path) -> str:
+        """Return the digest of a file's content, reading it only if it may have changed."""
+        return self._digests.digest(path.absolute())
+
+    def known_digest(self, path: Path) -> str | None:
+        """Return the file's digest if it is remembered; never read the file."""
+        return self._digests.known(path.absolute())
+
+    def current(self, name: str, key: str) -> Result | None:
+        """Return the result if it was made with `key` and is undamaged."""
+        manifest = read_manifest(self.root / name)
+        if manifest is None:
+            self._slot(name).refuse_if_taken([MANIFEST])
+        return self._if_whole(name, manifest) if manifest and manifest["key"] == key else None
+
+    def open(self, name: str) -> Result | None:
+        """Return whatever is stored and undamaged, current or not."""
+        manifest = read_manifest(self.root / name)
+        return self._if_whole(name, manifest) if manifest else None
+
+    def names(self) -> list[str]:
+        """List the results that this store has published and that still have a manifest."""
+        names = (unquote(path.name) for path in (self._private / "results").glob("*"))
+        return sorted(name for name in names if (self.root / name / MANIFEST).exists())
+
+    def pieces(self, name: str) -> Pieces:
+        return Pieces(self._private / "pieces" / quote(name, safe=""))
+
+    @contextmanager
+    def publish(
+        self,
+        name: str,
+        key: str,
+        *,
+        settings: object = None,
+        inputs: object = None,
+        seed: int | None = None,
+    ) -> Iterator[Path]:
+        """Yield an empty folder whose files become the result if the block ends well."""
+        if not self.writable:
+            raise RuntimeError(f"{name} was published to a store that is open for reading.")
+        slot = self._slot(name)
+        slot.refuse_if_taken([MANIFEST])
+        shutil.rmtree(slot.draft, ignore_errors=True)
+        try:
+            slot.draft.mkdir(parents=True)
+            yield slot.draft
+            write_manifest(
+                slot.draft, name=name, key=key, settings=settings, inputs=inputs, seed=seed
+            )
+            slot.commit()
+        finally:
+            shutil.rmtree(slot.draft, ignore_errors=True)
+            if slot.ready.exists():
+                slot.install(self.digest, self._say)
+
+    @contextmanager
+    def locked(self, say: Callable[[str], None] | None = None) -> Iterator["Store"]:
+        """Hold the output for one run, after finishing what an interrupted run left."""
+        self._say = say or _say_nothing
+        with explaining_full_disk(self.root), self._lock():
+            for private in (self._private / "results").glob("*"):
+                slot = self._slot(unquote(private.name))
+                shutil.rmtree(slot.draft, ignore_errors=True)
+                if slot.ready.exists():
+                    slot.install(self.digest, self._say)
+            self._digests.compact()
+            yield self
+
+    @contextmanager
+    def _lock(self) -> Iterator[None]:
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self._private / "lock", timeout=LOCK_WAIT_SECONDS)
+        try:
+            with explaining_full_disk(self.root):
+                self._private.mkdir(parents=True, exist_ok=True)
+                lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"{self.root}: another confrun run is writing here. Wait until it ends, or choose "
+                "another `output`."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"{self.root}: results cannot be written here ({error.strerror}). Set `output` to "
+                "a folder that you may write to."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _slot(self, name: str) -> Slot:
+        return Slot(self.root / name, self._private / "results" / quote(name, safe=""))
+
+    def _if_whole(self, name: str, manifest: dict[str, Any]) -> Result | None:
+        folder = self.root / name
+        whole = all(
+            (folder / file).is_file() and self.digest(folder / file) == checksum
+            for file, checksum in manifest["outputs"].items()
+        )
+        return Result(folder, manifest) if whole else None
+
+
+def _say_nothing(text: str) -> None:
+    """Drop a message that no one is there to read."""
