@@ -1,6 +1,13 @@
 """What every section of the study file has in common."""
 
-from pydantic import BaseModel, ConfigDict
+import re
+import unicodedata
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+
+WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 
 
 class Section(BaseModel):
@@ -12,4 +19,68 @@ class Section(BaseModel):
         allow_inf_nan=False,
         use_attribute_docstrings=True,
         defer_build=True,
+        coerce_numbers_to_str=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_value_is_a_list(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        lists = {
+            field.alias or name
+            for name, field in cls.model_fields.items()
+            if all(get_origin(form) is list for form in alternatives(field.annotation))
+        }
+        return {
+            key: [value] if key in lists and isinstance(value, str | int | float) else value
+            for key, value in data.items()
+        }
+
+
+def alternatives(annotation: Any) -> list[Any]:
+    """Return the types that an annotation allows, without None and without constraints."""
+    if get_origin(annotation) is Annotated:
+        return alternatives(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, UnionType):
+        return [form for part in get_args(annotation) for form in alternatives(part)]
+    return [] if annotation is type(None) else [annotation]
+
+
+def label(value: object) -> str:
+    """Spell a table's value as a level: `1.0` and `1e+00` are "1", while `01` stays "01"."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    text = unicodedata.normalize("NFC", str(value)).strip()
+    if re.fullmatch(r"-?[0-9](\.[0-9]+)?[eE][+-][0-9]{1,2}", text):
+        text = repr(float(text))
+    return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", text)
+
+
+def folded(text: str) -> str:
+    """Return what is compared when letter case, letter width and spacing do not count."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def _folder_name(name: str) -> str:
+    if not re.fullmatch(r"\w([\w+.-]{0,58}[\w+])?", name) or WINDOWS_DEVICE.fullmatch(name):
+        raise ValueError(
+            "this name becomes a folder's. Use at most 60 letters, digits and _ + - . "
+            "and avoid the names that Windows reserves, such as con, aux and nul."
+        )
+    if name.casefold() in ("stack", "cv") or name.casefold().endswith("_unmatched"):
+        raise ValueError("`stack`, `cv` and `*_unmatched` have a meaning in results. Rename it.")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_folder_name)]
+"""The name of a feature set, a cohort or an analysis."""
+
+Label = Annotated[
+    str,
+    BeforeValidator(
+        lambda value: label(value) if isinstance(value, str | int | float) else value,
+        json_schema_input_type=str | float | bool,
+    ),
+]
+"""A value of a table, however YAML reads it."""

@@ -1,0 +1,113 @@
+"""A column of text to numbers or levels. `place` starts each message: "people.csv, column age"."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from confrun.errors import InputError, some
+from confrun.study.base import folded, label
+
+Kind = Literal["number", "category"]
+
+MISSING = ("", "n/a", "na", "nan", "#n/a", "<na>", "null")
+NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
+DRESSED_NUMBER = r"[<>~]? ?[+\-−]?[0-9][0-9.,' ]*(\+|[^0-9+-]{0,8})"
+LARGEST = 1e30
+
+
+def is_missing(cells: pd.Series) -> pd.Series:
+    """Say which cells are empty, or say so in a way that needs no declaration."""
+    return cells.isna() | cells.str.lower().isin(MISSING)
+
+
+def replaced(cells: pd.Series, values: Mapping[str, str | None]) -> pd.Series:
+    """Replace values, in any letter case and however a number is written; None empties a cell."""
+    if not values:
+        return cells
+    new = {_identity(old): value or "" for old, value in values.items()}
+    changes = {cell: new.get(_identity(cell), cell) for cell in cells.dropna().unique()}
+    return cells.map(changes).astype(cells.dtype)
+
+
+def typed(cells: pd.Series, place: str, kind: Kind | None = None) -> pd.Series:
+    """Return numbers if the cells look like numbers, and levels otherwise, unless `kind` says."""
+    if kind is None:
+        kind = "number" if looks_numeric(cells) else "category"
+    return to_numbers(cells, place) if kind == "number" else to_levels(cells, place)
+
+
+def looks_numeric(cells: pd.Series) -> bool:
+    """Say whether any cell is a number, or most of many values are numbers with units."""
+    values = cells[~is_missing(cells)].drop_duplicates()
+    dressed = len(values) > 5 and values.str.fullmatch(DRESSED_NUMBER).mean() > 0.5
+    return bool(values.empty or dressed or values.str.fullmatch(NUMBER).any())
+
+
+def to_numbers(cells: pd.Series, place: str) -> pd.Series:
+    """Return float64, NaN where missing. Anything else that is not a number is refused."""
+    numbers = None
+    with suppress(pa.ArrowInvalid):
+        numbers = _floats(cells)
+    if numbers is None:
+        given = cells.mask(is_missing(cells)).str.replace("−", "-")
+        _refuse_cells(given[given.notna() & ~given.str.fullmatch(NUMBER)], place)
+        numbers = _floats(given)
+    if (huge := abs(numbers) > LARGEST).any():
+        _refuse_cells(cells[huge], place)
+    return pd.Series(numbers, index=cells.index, name=cells.name, copy=False)
+
+
+def to_levels(cells: pd.Series, place: str = "", spellings: Collection[str] = ()) -> pd.Series:
+    """Return a sorted categorical. Values that differ only in letter case are one level.
+
+    A level is spelt as in `spellings` if it is there, and otherwise as most cells spell it.
+    """
+    counts = cells[~is_missing(cells)].value_counts()
+    labels = {cell: label(cell) for cell in counts.index}
+    if garbled := [text for text in labels.values() if re.search(r"[\x00-\x08\x0e-\x1f]", text)]:
+        raise InputError(f"{place}: {garbled[0]!r} holds a control character. Remove it.")
+    written: Counter[str] = Counter()
+    for cell, count in counts.items():
+        written[labels[cell]] += count
+    levels: dict[str, str] = {}
+    for text in sorted(written, key=lambda text: (-written[text], text)):
+        levels.setdefault(folded(text), text)
+    levels |= {folded(text): text for text in reversed([*spellings]) if folded(text) in levels}
+    values = cells.map({cell: levels[folded(text)] for cell, text in labels.items()})
+    return values.astype(pd.CategoricalDtype(sorted(levels.values(), key=_order)))
+
+
+def _floats(cells: pd.Series) -> np.ndarray:
+    return pc.cast(pa.array(cells, pa.large_string()), pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _identity(text: str) -> str | float:
+    """Return what two spellings of one value share. A leading zero makes a code of a number."""
+    is_number = re.fullmatch(NUMBER, text) and not re.match(r"0[0-9]", text)
+    return float(text) if is_number else folded(text)
+
+
+def _order(level: str) -> tuple[bool, float, str]:
+    is_number = re.fullmatch(NUMBER, level) is not None
+    return not is_number, float(level) if is_number else 0, folded(level)
+
+
+def _refuse_cells(cells: pd.Series, place: str) -> None:
+    if cells.empty:
+        return
+    row = "row " if cells.index.name == "row" else ""
+    examples = [f"{cell[:30]!r} ({row}{index})" for index, cell in cells.drop_duplicates().items()]
+    remedy = (
+        "Write every number with the same decimal mark and no thousands separator."
+        if cells.str.fullmatch(r"[+-]?[0-9]+([,.' ][0-9]+)+").all()
+        else "Correct the table; or in a study file, list a missing-value code under "
+        "`participants.missing`, give a number under `recode`, or make it a category under `types`."
+    )
+    raise InputError(f"{place}: not a number: {some(examples, 3)}. {remedy}")

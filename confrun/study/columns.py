@@ -1,0 +1,145 @@
+"""Does the participant table hold what the study asks of it?"""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from confrun.errors import InputError, closest, some
+from confrun.study.base import folded, label
+from confrun.study.cohorts import is_among
+from confrun.study.links import Fault
+from confrun.study.load import StudyFile
+from confrun.study.schema import Study
+from confrun.study.uses import Use, column_uses
+
+MOST_LEVELS = 20
+MOST_GROUPS = 200
+
+
+def checked(file: StudyFile, people: pd.DataFrame) -> pd.DataFrame:
+    """Return the table, once it has its derived columns, or raise every problem with it."""
+    if problems := column_problems(file, people):
+        raise InputError(*problems)
+    return people
+
+
+def column_problems(file: StudyFile, people: pd.DataFrame) -> list[str]:
+    """Return the problems with the columns that `people` has so far."""
+    study = file.settings
+    uses = [use for use in column_uses(study) if use.role != "path"]
+    settled = {use.column for use in uses if use.role == "within"}
+    settled |= {*study.participants.types, *study.participants.derive}
+    faults: list[Fault] = []
+    for use in uses:
+        if use.column in people:
+            faults += [(use.place, cause) for cause in _use(use, people[use.column], settled)]
+        if use.place[0] == "cohorts" and (use.column in people or use.column == people.index.name):
+            faults += _named_values(use, people)
+    for name in study.cohorts:
+        faults += _cohort(study, name, people)
+    for name, analysis in study.analyses.items():
+        if analysis.target in people:
+            target = selected(study, analysis.cohort, people)[analysis.target]
+            faults += [
+                (("analyses", name, key), text) for key, text in _target(study, name, target)
+            ]
+    once = {cause: place for place, cause in reversed(faults)}
+    return [f"{file.at(*place)}: {cause}" for place, cause in faults if once[cause] == place]
+
+
+def selected(study: Study, cohort: str, people: pd.DataFrame) -> pd.DataFrame:
+    """Return the people who meet the `where` of a cohort and of those that it starts from."""
+    chain: list[str] = []
+    name: str | None = cohort
+    while name in study.cohorts and name not in chain:
+        chain.insert(0, name)
+        name = study.cohorts[name].from_
+    for name in chain:
+        for column, condition in study.cohorts[name].where.items():
+            if column in people or (column == people.index.name and not condition.is_numeric):
+                people = people[condition.keeps(people, column)]
+    return people
+
+
+def _is_category(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype)
+
+
+def _values(column: pd.Series) -> list[str]:
+    return [label(value) for value in column.dropna().sort_values().unique()]
+
+
+def _use(use: Use, column: pd.Series, settled: set[str]) -> Iterator[str]:
+    name, count = use.column, column.nunique()
+    grouping = use.role == "category" and use.place[-1] != "family"
+    if count == 0:
+        if use.role != "any":
+            yield f"the column {name} is empty for everyone. Fill it in, or do without it."
+    elif use.role == "within" and _is_category(column):
+        yield f"{name} is a category, so it has no distances. Match on it under `exact`."
+    elif use.role == "category" and not _is_category(column):
+        yield f"groups need a category, but {name} is a number. Change that under `types`."
+    elif _is_category(column) and (grouping or use.role == "confound") and count > MOST_GROUPS:
+        yield f"{name} has {count} levels, and the limit is {MOST_GROUPS}. Use a coarser column."
+    elif use.role == "confound" and not _is_category(column) and name not in settled:
+        if 3 <= count <= MOST_LEVELS and (column.dropna() % 1 == 0).all():
+            yield (
+                f"{name} holds {count} whole numbers ({some(_values(column))}), which may be codes "
+                f"or amounts. Say which under `participants`: `types: {{{name}: category}}` or "
+                f"`types: {{{name}: number}}`."
+            )
+
+
+def _named_values(use: Use, people: pd.DataFrame) -> Iterator[Fault]:
+    """A value that no one has is harmless, unless it is all that is named or looks misspelt."""
+    column = people[use.column] if use.column in people else people.index.to_series()
+    if use.role == "bound" and use.column not in people:
+        yield use.place, "ids are text, so they have no `min`, `max` or `within_sd`. List them."
+    absent = [text for text in use.labels if not is_among(column, [text]).any()]
+    if not absent or use.column == people.index.name and len(absent) < len(use.labels):
+        return
+    values = _values(column)
+    unnamed = [value for value in values if folded(value) not in set(map(folded, use.labels))]
+    hint = closest(absent[0], unnamed) if _is_category(column) and len(values) < MOST_GROUPS else ""
+    if hint or len(absent) == len(use.labels):
+        yield use.place, f"no one's {use.column} is {some(absent)}. It holds {some(values)}.{hint}"
+
+
+def _cohort(study: Study, name: str, people: pd.DataFrame) -> Iterator[Fault]:
+    cohort, kept = study.cohorts[name], selected(study, name, people)
+    if kept.empty:
+        if cohort.where:
+            conditions = "; ".join(rule.describe(column) for column, rule in cohort.where.items())
+            yield ("cohorts", name, "where"), f"no one is left for whom {conditions}. Loosen that."
+        return
+    if not (match := cohort.match):
+        return
+    if match.between in kept and len(groups := _values(kept[match.between])) != 2:
+        cause = f"pairs need two groups, but {match.between} has {len(groups)} in {name}"
+        yield ("cohorts", name, "match", "between"), f"{cause} ({some(groups)}). Use `where`."
+    for column, caliper in match.within.items():
+        numeric = column in kept and not _is_category(kept[column])
+        if caliper.relative and numeric and (kept[column] <= 0).any():
+            cause = f"a percentage needs values above 0, but {column} has {kept[column].min():g}."
+            yield ("cohorts", name, "match", "within", column), f"{cause} Give a plain width."
+
+
+def _target(study: Study, name: str, target: pd.Series) -> Iterator[tuple[str, str]]:
+    analysis, classes = study.analyses[name], _is_category(target)
+    values = _values(target)
+    has = f"{analysis.target} has {len(values)} values in {analysis.cohort} ({some(values)})"
+    if not values:
+        return
+    if len(values) == 1:
+        yield "target", f"{analysis.target} is {values[0]} for all of {analysis.cohort}."
+    elif len(values) > 2 and (classes or analysis.wants_classes):
+        remedy = "Keep two with a cohort's `where`, or unite some under `participants.recode`."
+        yield "target", f"{has}, but {analysis.model or 'a model'} takes two classes. {remedy}"
+    elif classes and analysis.wants_classes is False:
+        yield "model", f"{analysis.model} predicts a number, but {has}. Use logistic or svm."
+    elif analysis.positive is not None and not classes:
+        yield "positive", f"only two classes have a positive one, but {has}. Remove this key."
+    elif analysis.positive is not None and label(analysis.positive) not in values:
+        yield "positive", f"{analysis.positive} is not a class: {has}. Name one of them."
+    else:
+        yield from analysis.problems_for(classes)

@@ -1,0 +1,73 @@
+"""Values that can be read, but were probably not meant that way."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from confrun.errors import some
+from confrun.study.base import folded
+
+MISSING_CODES = np.array([-99999, -9999, -999, -99, -9, -1, 99, 999, 9999, 99999], float)
+CODE_DISTANCE = 1.5  # how far a code lies from the other values, in multiples of their range
+UNIT_GAP = 50  # the least ratio between the nearest values in two units
+UNIT_SPREAD = 10  # the largest ratio between values in one unit
+FEWEST_VALUES = 5
+
+
+def suspicions(column: pd.Series, place: str) -> list[str]:
+    """Return a problem for each undeclared missing code, mixed unit or twice-spelt level."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        causes = list(_synonyms(list(column.cat.categories)))
+    else:
+        values = np.unique(column.to_numpy())
+        values = values[~np.isnan(values)]
+        enough = len(values) >= FEWEST_VALUES
+        causes = [*_codes(column, values), *_units(column, values)] if enough else []
+    accept = "If that is meant, list the column under `participants.accept`."
+    return [f"{place}: {cause} {accept}" for cause in causes]
+
+
+def _codes(column: pd.Series, values: np.ndarray) -> Iterator[str]:
+    ends = [value for value in (values[0], values[-1]) if value in MISSING_CODES]
+    low, high = values[int(values[0] in ends)], values[-1 - int(values[-1] in ends)]
+    for code in ends:
+        if max(low - code, code - high) > CODE_DISTANCE * (high - low) and (code != -1 or low > 1):
+            yield (
+                f"{code:g} ({some(column.index[column == code], 3)}) looks like a code for a "
+                f"missing value, since the rest lie from {low:g} to {high:g}. "
+                "List it under `participants.missing`."
+            )
+
+
+def _units(column: pd.Series, values: np.ndarray) -> Iterator[str]:
+    if values[0] <= 0 or values[-1] / UNIT_GAP < values[0]:
+        return
+    cut = int(np.argmax(np.diff(np.log(values)))) + 1
+    small, large = values[:cut], values[cut:]
+    tight = small[-1] < UNIT_SPREAD * small[0] and large[-1] < UNIT_SPREAD * large[0]
+    if tight and large[0] >= UNIT_GAP * small[-1]:
+        sides = [
+            f"{side[0]:.7g} to {side[-1]:.7g} for {some(column.index[column.isin(side)], 3)}"
+            for side in (small, large)
+        ]
+        yield (
+            f"the values seem to be in two units, such as mL and mm³: {sides[0]}, but {sides[1]}. "
+            "Convert them to one unit."
+        )
+
+
+def _synonyms(levels: list[str]) -> Iterator[str]:
+    first: dict[str, str] = {}
+    letters = {folded(level): level for level in levels if len(level) == 1 and level.isalpha()}
+    for level in levels:
+        plain = re.sub(r"^0+(?=[0-9]+$)|\.$|(?<=[^\W\d])[ _-]+(?=\w)", "", folded(level))
+        other = first.setdefault(plain, level)
+        if other == level and len(plain) > 2 and plain.isalpha():
+            other = letters.get(plain[0], level)
+        if other != level:
+            yield (
+                f"{other!r} and {level!r} look like one value spelt in two ways. "
+                f"Unite them under `participants.recode`, as in {{{level}: {other}}}."
+            )

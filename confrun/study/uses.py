@@ -1,0 +1,77 @@
+"""Which columns of the participant table a study reads, and as what."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from confrun.study.analyses import Analysis
+from confrun.study.base import label
+from confrun.study.cohorts import Cohort, Condition
+from confrun.study.document import Place
+from confrun.study.schema import Study
+from confrun.study.variables import columns_in
+
+Role = Literal["target", "confound", "category", "exact", "within", "bound", "path", "any"]
+
+
+@dataclass(frozen=True)
+class Use:
+    """One mention of a column, with the values that are named there."""
+
+    column: str
+    role: Role
+    place: Place
+    labels: tuple[str, ...] = ()
+
+
+def column_uses(study: Study) -> list[Use]:
+    """Return every mention of a column; those in analyses come first."""
+    people = study.participants
+    uses = [use for item in study.analyses.items() for use in _analysis(*item)]
+    uses += [use for item in study.cohorts.items() for use in _cohort(*item)]
+    if people.family:
+        uses.append(Use(people.family, "category", ("participants", "family")))
+    for column, values in people.recode.items():
+        labels = tuple(value for value in values.values() if value is not None)
+        uses.append(Use(column, "any", ("participants", "recode", column), labels))
+    uses += [Use(column, "any", ("participants", "types", column)) for column in people.types]
+    uses += [Use(column, "any", ("report", "describe")) for column in study.report.describe]
+    readers = {("features", name): spec for name, spec in study.features.items()}
+    for here, reader in [
+        *readers.items(),
+        *((("participants", "derive", name), spec) for name, spec in people.derive.items()),
+    ]:
+        for place, pattern in reader.patterns().items():
+            names = [column for column in columns_in(pattern) if column != "id"]
+            uses += [Use(column, "path", (*here, *place)) for column in names]
+    return uses
+
+
+def _analysis(name: str, analysis: Analysis) -> Iterator[Use]:
+    here = ("analyses", name)
+    positive = () if analysis.positive is None else (label(analysis.positive),)
+    yield Use(analysis.target, "target", (*here, "target"), positive)
+    for key in ("confounds", "correct_for", "preserve"):
+        yield from (Use(column, "confound", (*here, key)) for column in getattr(analysis, key))
+    yield from (Use(column, "category", (*here, "subgroups")) for column in analysis.subgroups)
+    for key, column in (("batch", analysis.batch), ("outer_folds", analysis.fold_column)):
+        if column:
+            yield Use(column, "category", (*here, key))
+
+
+def _cohort(name: str, cohort: Cohort) -> Iterator[Use]:
+    here = ("cohorts", name)
+    yield from _conditions((*here, "where"), cohort.where)
+    if isinstance(cohort.test, dict):
+        yield from _conditions((*here, "test"), cohort.test)
+    if match := cohort.match:
+        yield Use(match.between, "category", (*here, "match", "between"))
+        yield from (Use(column, "exact", (*here, "match", "exact")) for column in match.exact)
+        for column in match.within:
+            yield Use(column, "within", (*here, "match", "within", column))
+
+
+def _conditions(here: Place, where: dict[str, Condition]) -> Iterator[Use]:
+    for column, condition in where.items():
+        role: Role = "bound" if condition.is_numeric else "any"
+        yield Use(column, role, (*here, column), tuple(condition.labels))
