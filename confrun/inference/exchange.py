@@ -1,0 +1,57 @@
+"""Who may change places with whom: whole families, member to like member."""
+
+import numpy as np
+
+from confrun.inference.groups import codes, unit_codes
+
+
+class Exchange:
+    """Permutations that move a family only onto one of the same composition.
+
+    A family's composition is the `cells` of its members, and no one leaves their cell. Members of
+    one family and cell also change places. A family is cut where it spans `strata`.
+    """
+
+    def __init__(
+        self,
+        n: int,
+        families: np.ndarray | None,
+        strata: np.ndarray | None,
+        cells: np.ndarray | None = None,
+    ) -> None:
+        cells = codes(n, strata, cells)
+        blocks = codes(n, unit_codes(n, families), strata)
+        kinds = _compositions(blocks, cells)[blocks]
+        self.peers = codes(n, kinds, cells)
+        """Codes (n,) of the sets of people who can take each other's place."""
+        self._order = np.lexsort((cells, blocks, kinds))
+        self._place = np.argsort(self._order)
+        self._block = codes(n, kinds, blocks)[self._order]
+        self._starts = np.flatnonzero(np.diff(self._block, prepend=-1))
+        self._kind = kinds[self._order][self._starts]
+        self._offset = np.arange(n) - self._starts[self._block]
+        alike = codes(n, self._block, cells[self._order])
+        self._siblings = np.flatnonzero(np.bincount(alike)[alike] > 1)
+        self._alike = alike[self._siblings]
+
+    def sample(self, stream: np.random.Generator, draws: int) -> np.ndarray:
+        """Return (draws, n): the row whose value each person receives."""
+        donors = self._starts[_shuffle_within(self._kind, stream, draws)]
+        places = donors.take(self._block, axis=1) + self._offset
+        within = self._siblings[_shuffle_within(self._alike, stream, draws)]
+        places[:, self._siblings] = np.take_along_axis(places, within, axis=1)
+        return self._order[places.take(self._place, axis=1)]
+
+
+def _compositions(blocks: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Return a code per block, equal for blocks whose members are in the same cells."""
+    members = cells[np.lexsort((cells, blocks))].tolist()
+    ends = np.cumsum(np.bincount(blocks)).tolist()
+    seen: dict[tuple[int, ...], int] = {}
+    spans = zip([0, *ends], ends, strict=False)
+    return np.array([seen.setdefault(tuple(members[a:b]), len(seen)) for a, b in spans])
+
+
+def _shuffle_within(groups: np.ndarray, stream: np.random.Generator, draws: int) -> np.ndarray:
+    """Return (draws, k) permutations that keep to the runs of the sorted `groups` (k,)."""
+    return np.argsort(groups + 0.5 * stream.random((draws, len(groups))), axis=1)

@@ -1,0 +1,232 @@
+"""Targets drawn under the `chance` and `confound` nulls, and the p-value against them."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from confrun.inference.draws import draw_range
+from confrun.inference.exchange import Exchange
+from confrun.inference.groups import codes, varies_within
+from confrun.inference.regression import (
+    as_columns,
+    expit,
+    flexible_terms,
+    is_category,
+    logistic_weights,
+    residuals,
+    span,
+    with_intercept,
+)
+
+_CERTAIN = np.log(999)
+"""Log odds beyond which the confounds are taken to fix a person's class."""
+_LARGEST_CHAIN = 0.05
+"""Pairs joined by relatives swap together while they are at most this share of the pairs."""
+
+
+class _Scheme(Protocol):
+    movable: np.ndarray
+
+    def sample(self, stream: np.random.Generator, draws: int) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Null:
+    """Draws of the target; each part is some people's rows and the way that they are drawn."""
+
+    n: int
+    parts: list[tuple[np.ndarray, _Scheme]]
+
+    @property
+    def movable(self) -> float:
+        """The share of people whose target a draw can change."""
+        return sum(int(scheme.movable.sum()) for _, scheme in self.parts) / self.n
+
+    def draw(self, seed: int, purpose: str, start: int, stop: int) -> np.ndarray:
+        """Return the targets of draws `start` to `stop`, (n, stop - start)."""
+        return draw_range(self._sample, seed, purpose, start, stop)
+
+    def _sample(self, stream: np.random.Generator, draws: int) -> np.ndarray:
+        targets = np.empty((draws, self.n))
+        for rows, scheme in self.parts:
+            targets[:, rows] = scheme.sample(stream, draws)
+        return targets
+
+
+def chance_null(
+    target: np.ndarray,
+    *,
+    families: np.ndarray | None = None,
+    pairs: np.ndarray | None = None,
+    strata: np.ndarray | None = None,
+) -> Null:
+    """Shuffle `target` (n,): families move as blocks of like size, and labels swap within pairs.
+
+    `pairs` (-1 for none) is given only when the target is what was matched between. No value
+    crosses `strata`; whoever has no partner in their stratum is shuffled with the unpaired.
+    """
+    return _null(target, [], False, families, pairs, strata)
+
+
+def confound_null(
+    target: np.ndarray,
+    confounds: pd.DataFrame,
+    *,
+    classes: bool,
+    families: np.ndarray | None = None,
+    pairs: np.ndarray | None = None,
+    strata: np.ndarray | None = None,
+) -> Null:
+    """Like `chance_null`, but keep the target's link to all the (complete) `confounds` jointly."""
+    return _null(target, [*as_columns(confounds).values()], classes, families, pairs, strata)
+
+
+def p_value(observed: float, draws: np.ndarray, higher: bool) -> float:
+    """Return (1 + draws as extreme) / (1 + draws); undefined draws are left out.
+
+    A draw that differs from `observed` only by rounding error is a tie, and counts.
+    """
+    draws = draws[~np.isnan(draws)]
+    if np.isnan(observed) or not len(draws):
+        return np.nan
+    excess = draws - observed if higher else observed - draws
+    return (1 + int(np.sum(excess >= -1e-9 * abs(observed)))) / (1 + len(draws))
+
+
+def _null(
+    target: np.ndarray,
+    confounds: list[np.ndarray],
+    classes: bool,
+    families: np.ndarray | None,
+    pairs: np.ndarray | None,
+    strata: np.ndarray | None,
+) -> Null:
+    target = np.asarray(target, dtype=float)
+    n = len(target)
+    families = np.arange(n) if families is None else codes(n, families)
+    strata = codes(n, strata)
+    paired = _paired_rows(target, pairs, strata)
+    single = np.setdiff1d(np.arange(n), paired)
+    parts: list[tuple[np.ndarray, _Scheme]] = []
+    if len(paired):
+        own = [column[paired] for column in confounds]
+        relatives = codes(len(paired), families[paired], strata[paired])
+        parts.append((paired, _PairSwaps(target[paired], own, relatives)))
+    if len(single):
+        own = [column[single] for column in confounds]
+        cells = codes(len(single), strata[single], *filter(is_category, own))
+        exchange = Exchange(len(single), families[single], strata[single], cells)
+        if all(map(is_category, own)):
+            parts.append((single, _Shuffles(target[single], exchange)))
+        elif classes:
+            parts.append((single, _ClassDraws(target[single], own, exchange, cells)))
+        else:
+            parts.append((single, _ResidualShuffles(target[single], own, exchange)))
+    return Null(n, parts)
+
+
+def _paired_rows(target: np.ndarray, pairs: np.ndarray | None, strata: np.ndarray) -> np.ndarray:
+    """Return the rows of whole pairs, pair after pair, the lower target first."""
+    if pairs is None:
+        return np.empty(0, dtype=np.intp)
+    groups = codes(len(target), pairs, strata)
+    whole = (pairs >= 0) & (np.bincount(groups)[groups] == 2) & varies_within(target, groups)
+    rows = np.flatnonzero(whole)
+    return rows[np.lexsort((target[rows], groups[rows]))]
+
+
+class _Shuffles:
+    """The target itself changes places."""
+
+    def __init__(self, target: np.ndarray, exchange: Exchange) -> None:
+        self.target, self.exchange = target, exchange
+        self.movable = varies_within(target, exchange.peers)
+
+    def sample(self, stream: np.random.Generator, draws: int) -> np.ndarray:
+        return self.target[self.exchange.sample(stream, draws)]
+
+
+class _ResidualShuffles:
+    """Residuals of a spline fit change places; every draw has the same fit and residual spread."""
+
+    def __init__(self, target: np.ndarray, confounds: list[np.ndarray], exchange: Exchange) -> None:
+        self.exchange = exchange
+        self.basis = span(with_intercept(flexible_terms(confounds)))
+        self.left = residuals(target, self.basis)
+        self.fitted = target - self.left
+        undetermined = self.left.var() > 1e-3 * target.var()
+        self.movable = varies_within(target, exchange.peers) & undetermined
+
+    def sample(self, stream: np.random.Generator, draws: int) -> np.ndarray:
+        moved = residuals(self.left[self.exchange.sample(stream, draws)].T, self.basis).T
+        lengths = np.linalg.norm(moved, axis=1, keepdims=True)
+        return self.fitted + moved * (np.linalg.norm(self.left) / np.maximum(lengths, 1e-300))
+
+
+class _ClassDraws:
+    """Classes from a logistic spline fit, with as many of each as every cell really has.
+
+    A class is the sign of the fitted log odds plus logistic noise. Noise that agrees with each
+    person's real class changes places, so that relatives stay alike.
+    """
+
+    def __init__(
+        self, target: np.ndarray, confounds: list[np.ndarray], exchange: Exchange, cells: np.ndarray
+    ) -> None:
+        terms = with_intercept(flexible_terms(confounds))
+        self.exchange, self.cells, self.basis = exchange, cells, span(terms)
+        self.logits = terms @ logistic_weights(terms, target)
+        self.sign = 2 * target - 1
+        self.own_class = expit(self.sign * self.logits)
+        self.labels = target[np.lexsort((target, cells))]
+        undetermined = (np.abs(self.logits) < _CERTAIN) & (self.own_class < 0.5).any()
+        self.movable = varies_within(target, cells) & undetermined
+        self.movable &= np.bincount(exchange.peers)[exchange.peers] > 1
+
+    def sample(self, stream: np.random.Generator, draws: int) -> np.ndarray:
+        shares = np.clip(self.own_class * stream.random((draws, len(self.sign))), 1e-12, 1 - 1e-12)
+        noise = self.sign * np.log(1 / shares - 1)
+        noise = np.take_along_axis(noise, self.exchange.sample(stream, draws), axis=1)
+        latent = self.logits + residuals(noise.T, self.basis).T
+        order = np.argsort(latent + self.cells * (np.ptp(latent) + 1), axis=1)
+        targets = np.empty_like(latent)
+        np.put_along_axis(targets, order, self.labels, axis=1)
+        return targets
+
+
+class _PairSwaps:
+    """Partners swap labels, at even odds or at those of a conditional logistic fit."""
+
+    def __init__(
+        self, target: np.ndarray, confounds: list[np.ndarray], families: np.ndarray
+    ) -> None:
+        self.target, self.swapped = target, target.reshape(-1, 2)[:, ::-1].ravel()
+        self.chains = np.repeat(_chains(families), 2)
+        logits = np.zeros(len(target) // 2)
+        if confounds:
+            terms = flexible_terms(confounds)
+            gaps = terms[1::2] - terms[::2]
+            logits = gaps @ logistic_weights(gaps, np.ones(len(gaps)))
+        self.chance = np.repeat(expit(-logits), 2)
+        self.movable = np.repeat(np.abs(logits) < _CERTAIN, 2) & (logits <= 0).any()
+
+    def sample(self, stream: np.random.Generator, draws: int) -> np.ndarray:
+        luck = stream.random((draws, self.chains.max() + 1)).take(self.chains, axis=1)
+        return np.where(luck < self.chance, self.swapped, self.target)
+
+
+def _chains(families: np.ndarray) -> np.ndarray:
+    """Return a code per pair, shared by pairs that relatives join; `families` is (2 * pairs,)."""
+    count = len(families) // 2
+    largest = max(4, _LARGEST_CHAIN * count)
+    chain = np.arange(count)
+    members = [[pair] for pair in range(count)]
+    first_pair: dict[int, int] = {}
+    for row, family in enumerate(families.tolist()):
+        kept, joined = chain[first_pair.setdefault(family, row // 2)], chain[row // 2]
+        if kept != joined and len(members[kept]) + len(members[joined]) <= largest:
+            chain[members[joined]] = kept
+            members[kept] += members[joined]
+    return codes(count, chain)

@@ -1,0 +1,132 @@
+"""Small regressions on confounds: their terms, least squares and logistic fits."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+Columns = dict[str, np.ndarray]
+"""Confounds by name, each (n,): floats are numbers, integers are the codes of categories."""
+
+_PEOPLE_PER_TERM = 8
+_RIDGE = 1e-4
+
+
+def as_columns(confounds: pd.DataFrame) -> Columns:
+    """Turn a frame into arrays; a missing number is NaN, a missing category -1."""
+    return {
+        str(name): column.to_numpy(dtype=float, na_value=np.nan)
+        if pd.api.types.is_numeric_dtype(column)
+        else column.astype("category").cat.codes.to_numpy(dtype=np.intp)
+        for name, column in confounds.items()
+    }
+
+
+def is_category(column: np.ndarray) -> bool:
+    """Say whether one of `Columns` holds categories."""
+    return column.dtype.kind == "i"
+
+
+def linear_terms(column: np.ndarray, train: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """Return a number as (n, 1), or indicators of the `train` rows' categories, centred on them."""
+    if is_category(column):
+        terms = (column[:, None] == np.unique(column[train])).astype(float)
+        return terms - terms[train].mean(axis=0)
+    known = column[train]
+    if np.ptp(known) == 0:
+        return np.zeros((len(column), 1))
+    return ((column - known.mean()) / known.std())[:, None]
+
+
+def spline_terms(
+    column: np.ndarray, knots: int, train: np.ndarray | slice = slice(None)
+) -> np.ndarray:
+    """Return a natural cubic spline's terms (n, k), with knots at the `train` rows' quantiles.
+
+    The spline holds every straight line and continues as one beyond the outer knots. Categories
+    give their indicators.
+    """
+    from scipy.interpolate import CubicSpline
+
+    linear = linear_terms(column, train)
+    if is_category(column):
+        return linear
+    values = linear[:, 0]
+    places = np.unique(values[train])
+    if len(places) > knots:
+        shares = (1 - np.cos(np.linspace(0, np.pi, knots))) / 2
+        places = np.unique(np.quantile(values[train], shares, method="nearest"))
+    if len(places) < 3:
+        return linear
+    spline = CubicSpline(places, np.eye(len(places)), bc_type="natural")
+    inside = np.clip(values, places[0], places[-1])
+    terms = spline(inside) + spline(inside, 1) * (values - inside)[:, None]
+    return terms - terms[train].mean(axis=0)
+
+
+def flexible_terms(columns: list[np.ndarray]) -> np.ndarray:
+    """Return terms (n, k) for an unknown smooth function of all the columns.
+
+    Each number gets a spline whose knots grow with n; products of two columns are added while
+    there are eight people to a term.
+    """
+    n = len(columns[0])
+    budget = n // _PEOPLE_PER_TERM
+    numbers = sum(not is_category(column) for column in columns)
+    knots = max(3, min(round(1.4 * n**0.3), 1 + budget // max(numbers, 1)))
+    terms = [spline_terms(column, knots) for column in columns]
+    linear = [linear_terms(column)[:, int(is_category(column)) :] for column in columns]
+    budget = min(budget - sum(block.shape[1] - 1 for block in terms), 100)
+    for one, other in sorted(combinations(linear, 2), key=lambda two: two[0].size * two[1].size):
+        budget -= one.shape[1] * other.shape[1]
+        if budget >= 0:
+            terms.append((one[:, :, None] * other[:, None, :]).reshape(n, -1))
+    return np.hstack(terms)
+
+
+def span(terms: np.ndarray, floor: float = 0.0) -> np.ndarray:
+    """Return orthonormal columns (n, rank) for `terms`, without directions shorter than `floor`."""
+    vectors, lengths, _ = np.linalg.svd(terms, full_matrices=False)
+    return vectors[:, lengths > max(floor, 1e-9 * lengths.max(initial=0))]
+
+
+def with_intercept(*terms: np.ndarray) -> np.ndarray:
+    """Join blocks of terms behind a column of ones."""
+    return np.column_stack([np.ones(len(terms[0])), *terms])
+
+
+def residuals(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Return what an orthonormal `basis` (n, k) leaves of `values`, (n,) or (n, d)."""
+    return values - basis @ (basis.T @ values)
+
+
+def expit(logits: np.ndarray) -> np.ndarray:
+    """Turn log odds into probabilities."""
+    return 0.5 + 0.5 * np.tanh(logits / 2)
+
+
+def deviance(observed: np.ndarray, logits: np.ndarray) -> float:
+    """Return minus twice the log likelihood of 0/1 `observed` (n,)."""
+    return 2 * float(np.sum(np.logaddexp(0, logits) - observed * logits))
+
+
+def logistic_weights(terms: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    """Fit 0/1 `observed` (n,) on `terms` (n, k) by Newton's method; return the weights (k,).
+
+    A slight ridge penalty keeps them finite when the terms are collinear or separate the classes.
+    """
+    weights, loss = np.zeros(terms.shape[1]), np.inf
+    for _ in range(100):
+        fitted = expit(terms @ weights)
+        curvature = (terms.T * (fitted * (1 - fitted))) @ terms + _RIDGE * np.eye(len(weights))
+        step = np.linalg.solve(curvature, terms.T @ (observed - fitted) - _RIDGE * weights)
+        for _ in range(30):
+            trial = weights + step
+            trial_loss = deviance(observed, terms @ trial) + _RIDGE * float(trial @ trial)
+            if trial_loss <= loss + 1e-9:
+                break
+            step /= 2
+        weights, gain, loss = trial, loss - trial_loss, trial_loss
+        if gain < 1e-7:
+            break
+    return weights
