@@ -68,7 +68,7 @@ def measured(command: Sequence[object], env: Mapping[str, str] | None = None) ->
     words = [str(word) for word in command]
     start, peak = time.perf_counter(), 0
     with subprocess.Popen(words, stdout=subprocess.DEVNULL, env={**os.environ, **(env or {})}) as p:
-        root, pause = psutil.Process(p.pid), 0.02
+        root = psutil.Process(p.pid)
         while p.returncode is None:
             sampling = time.perf_counter()
             peak = max(peak, _tree_bytes(root))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
 from confrun.errors import InputError, RunError, some
 from confrun.store.digests import hash_file
@@ -17,18 +18,14 @@ from confrun.store.manifests import MANIFEST, read_manifest
 class Slot:
     """The public `folder` of one result, and the `private` folder where its successor is made.
 
-    A result is written into `draft`. One rename, to `ready`, commits it. Its files then replace
-    the old ones, the manifest last; if that is cut short, `install` finishes it in the next run.
+    A result is written into a draft. One rename, to `ready`, commits it. Its files then replace
+    the old ones, the manifest last; if that is cut short, `settle` finishes it in the next run.
     A ledger repeats the manifest's list of files, so that they are still known to be confrun's
     when the manifest is damaged.
     """
 
     folder: Path
     private: Path
-
-    @property
-    def draft(self) -> Path:
-        return self.private / "draft"
 
     @property
     def ready(self) -> Path:
@@ -51,12 +48,25 @@ class Slot:
                 "in the way and will not replace it. Move it, or choose another `output`."
             )
 
-    def commit(self) -> None:
-        """Declare the draft whole."""
-        self.refuse_if_taken(list(_checksums(self.draft)))
-        self.draft.rename(self.ready)
+    def new_draft(self) -> Path:
+        """Make a folder that no task left over from a killed run can be writing to."""
+        draft = self.private / f"draft-{uuid4().hex}"
+        draft.mkdir(parents=True)
+        return draft
 
-    def install(self, digest: Callable[[Path], str], say: Callable[[str], None]) -> None:
+    def commit(self, draft: Path) -> None:
+        """Declare the draft whole."""
+        self.refuse_if_taken(list(_checksums(draft)))
+        draft.rename(self.ready)
+
+    def settle(self, digest: Callable[[Path], str], say: Callable[[str], None]) -> None:
+        """Drop what was never committed, and put what was into place."""
+        for draft in self.private.glob("draft-*"):
+            shutil.rmtree(draft, ignore_errors=True)
+        if self.ready.exists():
+            self._install(digest, say)
+
+    def _install(self, digest: Callable[[Path], str], say: Callable[[str], None]) -> None:
         """Replace the old files by those in `ready`. It may be cut short and called again."""
         if new := _checksums(self.ready):
             waiting = [file for file in new if (self.ready / file).exists()]

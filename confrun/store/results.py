@@ -1,13 +1,12 @@
 """The output folder: results by name, each current only for the key that it was made with."""
 
 import json
-import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -56,9 +55,9 @@ class Result:
 
 
 class Store:
-    """Results under `root`, by names such as `match` and `fit/AM`. It can be sent to workers.
+    """Results under `root`, by names such as `match`, `fit/AM` or `.` for `root` itself.
 
-    A store that is not `writable` leaves no trace of having been read.
+    It can be sent to workers. One that is not `writable` leaves no trace of being read.
     """
 
     def __init__(self, root: Path, *, writable: bool = True) -> None:
@@ -97,7 +96,7 @@ class Store:
         return sorted(name for name in names if (self.root / name / MANIFEST).exists())
 
     def pieces(self, name: str) -> Pieces:
-        return Pieces(self._private / "pieces" / quote(name, safe=""))
+        return Pieces(self._private / "pieces" / _flat(name))
 
     @contextmanager
     def publish(
@@ -114,18 +113,13 @@ class Store:
             raise RuntimeError(f"{name} was published to a store that is open for reading.")
         slot = self._slot(name)
         slot.refuse_if_taken([MANIFEST])
-        shutil.rmtree(slot.draft, ignore_errors=True)
         try:
-            slot.draft.mkdir(parents=True)
-            yield slot.draft
-            write_manifest(
-                slot.draft, name=name, key=key, settings=settings, inputs=inputs, seed=seed
-            )
-            slot.commit()
+            draft = slot.new_draft()
+            yield draft
+            write_manifest(draft, name=name, key=key, settings=settings, inputs=inputs, seed=seed)
+            slot.commit(draft)
         finally:
-            shutil.rmtree(slot.draft, ignore_errors=True)
-            if slot.ready.exists():
-                slot.install(self.digest, self._say)
+            slot.settle(self.digest, self._say)
 
     @contextmanager
     def locked(self, say: Callable[[str], None] | None = None) -> Iterator["Store"]:
@@ -133,10 +127,7 @@ class Store:
         self._say = say or _say_nothing
         with explaining_full_disk(self.root), self._lock():
             for private in (self._private / "results").glob("*"):
-                slot = self._slot(unquote(private.name))
-                shutil.rmtree(slot.draft, ignore_errors=True)
-                if slot.ready.exists():
-                    slot.install(self.digest, self._say)
+                self._slot(unquote(private.name)).settle(self.digest, self._say)
             self._digests.compact()
             yield self
 
@@ -165,7 +156,7 @@ class Store:
             lock.release()
 
     def _slot(self, name: str) -> Slot:
-        return Slot(self.root / name, self._private / "results" / quote(name, safe=""))
+        return Slot(self.root / name, self._private / "results" / _flat(name))
 
     def _if_whole(self, name: str, manifest: dict[str, Any]) -> Result | None:
         folder = self.root / name
@@ -174,6 +165,11 @@ class Store:
             for file, checksum in manifest["outputs"].items()
         )
         return Result(folder, manifest) if whole else None
+
+
+def _flat(name: str) -> str:
+    """Spell a result's name as the name of one folder."""
+    return name.replace("%", "%25").replace("/", "%2F").replace(".", "%2E")
 
 
 def _say_nothing(text: str) -> None:

@@ -9,9 +9,9 @@ import pandas as pd
 MISSING = "n/a"
 
 TEXT_COLUMNS = (
-    "analysis cohort column confound detail features group name network participant_id reason "
-    "region stratum subgroup"
-).split()
+    *("participant_id", "analysis", "features", "cohort", "subgroup", "stratum", "group"),
+    *("column", "confound", "name", "region", "network", "reason", "detail"),
+)
 """Columns that hold users' names, which may look like numbers (`007`, `2020`)."""
 
 # A spreadsheet would run these. A signed number is harmless; a leading apostrophe is doubled so
