@@ -80,6 +80,11 @@ class Tables:
         """Every file, in the order given."""
         return [table for entry in self.entries for table in entry]
 
+    @property
+    def sources(self) -> str:
+        """The files' names, for a message."""
+        return some((table.path.name for table in self.files), 3)
+
     def place(self, column: str) -> str:
         """Return the start of a message about a column: "people.csv, column age"."""
         return f"{some(self._holders.get(folded(column), ()), 3)}, column {column}"

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from confrun.errors import InputError, some
+from confrun.errors import InputError
 from confrun.study.base import folded
 from confrun.study.cells import Kind, is_missing, looks_numeric, replaced, to_levels, to_numbers
 from confrun.study.columns import MOST_LEVELS, column_problems, selected
@@ -88,7 +88,6 @@ def _present_uses(file: StudyFile, tables: Tables) -> tuple[list[Use], list[str]
     """Return the uses of columns that the tables have, and a problem for each other one."""
     settings = file.settings.participants
     uses, problems = [], []
-    sources = some((table.path.name for table in tables.files), 3)
     for use in column_uses(file.settings):
         if use.column in settings.derive and use.role != "path":
             continue
@@ -96,7 +95,8 @@ def _present_uses(file: StudyFile, tables: Tables) -> tuple[list[Use], list[str]
             uses.append(use)
         else:
             hint = column_hint(use.column, [*tables.names.values(), *settings.derive])
-            problems.append(f"{file.at(*use.place)}: no column {use.column} in {sources}.{hint}")
+            cause = f"there is no column {use.column} in {tables.sources}.{hint}"
+            problems.append(f"{file.at(*use.place)}: {cause}")
     return uses, problems
 
 

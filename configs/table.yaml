@@ -1,0 +1,43 @@
+# A study on features that are already in a table. Replace the file and column names with yours,
+# then: confrun check study.yaml, and confrun run study.yaml
+# Paths start at this file's folder. Put a path that holds * or { in quotes.
+
+participants:
+  tables: [participants.tsv]    # CSV, TSV or Excel; several are joined on the id
+  id: participant_id
+  # family: family              # relatives stay together in every split and fold
+  # missing: [-999]             # your own codes for a missing value
+  # recode: {sex: {female: F, male: M}}
+  # types: {site: category}     # for a column of codes such as 1, 2, 3
+
+features:
+  brain:
+    kind: table
+    tables: [features.tsv]
+    columns: ["*"]              # wildcards, such as "*_thickness"
+    # exclude: [eTIV]           # totals and confounds are not features
+
+cohorts:
+  everyone: {}                  # no test side, so results come from nested cross-validation
+  # matched:
+  #   where: {age: {min: 18, max: 65}}
+  #   match: {between: sex, within: {age: 1, tiv: 3%}}
+  #   test: 20%
+
+analyses:
+  plain:
+    cohort: everyone
+    target: sex                 # two values are two classes; more are a number
+    confounds: [tiv, age]       # does the model lean on these?
+  corrected:
+    cohort: everyone
+    target: sex
+    correct_for: [tiv]          # regressed out of each feature, inside each fold
+    confounds: [tiv, age]
+
+permute:
+  draws: 1000                   # shuffles for each p-value
+  bootstraps: 1000              # resamples for the weights; 0 skips them
+
+report:
+  alpha: 0.05
