@@ -36,7 +36,6 @@ def read_table(path: Path, text: Iterable[str] = ()) -> pd.DataFrame:
         na_values=[MISSING],
         keep_default_na=False,
         skip_blank_lines=False,
-        float_precision="round_trip",
         low_memory=False,
         encoding="utf-8",
     )

@@ -7,7 +7,8 @@ from pydantic import Field, model_validator
 from confrun.study.base import Section
 
 # These go into a job script, where a blank, a quote or a line break would start a command.
-Word = Annotated[str, Field(pattern=r"^[\w.,:@/+-]+$")]
+PLAIN_WORD = r"^[\w.,:@/+-]+$"
+Word = Annotated[str, Field(pattern=PLAIN_WORD)]
 
 
 class Execution(Section):
