@@ -14,8 +14,10 @@ def codes(n: int, *labels: np.ndarray | None) -> np.ndarray:
 
 
 def unit_codes(n: int, units: np.ndarray | None) -> np.ndarray:
-    """Number the independent units from 0; without `units` each person is one."""
-    return np.arange(n) if units is None else codes(n, units)
+    """Number the independent units from 0; a person with no unit, or a negative one, is alone."""
+    if units is None:
+        return np.arange(n)
+    return codes(n, np.where(units < 0, -1 - np.arange(n), units))
 
 
 def group_sums(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

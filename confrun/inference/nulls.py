@@ -8,7 +8,7 @@ import pandas as pd
 
 from confrun.inference.draws import draw_range
 from confrun.inference.exchange import Exchange
-from confrun.inference.groups import codes, varies_within
+from confrun.inference.groups import codes, unit_codes, varies_within
 from confrun.inference.regression import (
     as_columns,
     expit,
@@ -105,7 +105,7 @@ def _null(
 ) -> Null:
     target = np.asarray(target, dtype=float)
     n = len(target)
-    families = np.arange(n) if families is None else codes(n, families)
+    families = unit_codes(n, families)
     strata = codes(n, strata)
     paired = _paired_rows(target, pairs, strata)
     single = np.setdiff1d(np.arange(n), paired)

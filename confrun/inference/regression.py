@@ -8,6 +8,7 @@ import pandas as pd
 Columns = dict[str, np.ndarray]
 """Confounds by name, each (n,): floats are numbers, integers are the codes of categories."""
 
+CURVE_KNOTS = 5
 _PEOPLE_PER_TERM = 8
 _RIDGE = 1e-4
 
@@ -25,6 +26,12 @@ def as_columns(confounds: pd.DataFrame) -> Columns:
 def is_category(column: np.ndarray) -> bool:
     """Say whether one of `Columns` holds categories."""
     return column.dtype.kind == "i"
+
+
+def mid_ranks(column: np.ndarray) -> np.ndarray:
+    """Return ranks from 1, ties sharing their mean, without the cost of importing scipy.stats."""
+    _, index, ties = np.unique(column, return_inverse=True, return_counts=True)
+    return (np.cumsum(ties) - (ties - 1) / 2)[index]
 
 
 def linear_terms(column: np.ndarray, train: np.ndarray | slice = slice(None)) -> np.ndarray:
@@ -130,3 +137,42 @@ def logistic_weights(terms: np.ndarray, observed: np.ndarray) -> np.ndarray:
         if gain < 1e-7:
             break
     return weights
+
+
+def fitted_values(
+    terms: np.ndarray, observed: np.ndarray, classes: bool, train: np.ndarray | slice = slice(None)
+) -> tuple[np.ndarray, float]:
+    """Fit the `train` rows; return everyone's values or log odds (n,), and the training loss.
+
+    The loss is the sum of squared errors, or the deviance for classes.
+    """
+    if classes:
+        logits = terms @ logistic_weights(terms[train], observed[train])
+        return logits, deviance(observed[train], logits[train])
+    values = terms @ np.linalg.lstsq(terms[train], observed[train], rcond=1e-9)[0]
+    return values, float(np.sum((observed - values)[train] ** 2))
+
+
+def parsimonious_terms(
+    columns: list[np.ndarray],
+    observed: np.ndarray,
+    classes: bool,
+    train: np.ndarray | slice = slice(None),
+) -> np.ndarray:
+    """Return an intercept and straight terms, bent where BIC on the `train` rows prefers it."""
+    n = len(observed[train])
+
+    def criterion(blocks: list[np.ndarray]) -> float:
+        terms = with_intercept(*blocks)
+        loss = fitted_values(terms, observed, classes, train)[1]
+        return (loss if classes else n * np.log(loss + 1e-300)) + terms.shape[1] * np.log(n)
+
+    blocks = [linear_terms(column, train) for column in columns]
+    numbers = [index for index, column in enumerate(columns) if not is_category(column)]
+    best = criterion(blocks) if numbers else np.inf
+    for index in numbers:
+        curve = spline_terms(columns[index], CURVE_KNOTS, train)[:, 1:]
+        trial = [*blocks[:index], curve, *blocks[index + 1 :]]
+        if curve.shape[1] > 1 and (value := criterion(trial)) < best:
+            blocks, best = trial, value
+    return with_intercept(*blocks)

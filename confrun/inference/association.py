@@ -1,0 +1,140 @@
+"""Is a score associated with some terms, given others? Tested by flipping whole clusters' signs.
+
+Both sides are regressed on what is given, and the products of their residuals are summed within
+each independent cluster (Shah and Peters 2020). Without an association the clusters' sums are
+centred on zero, so flipping their signs at random draws the null (Hemerik, Goeman and Finos 2020).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from confrun.inference.groups import group_sums
+from confrun.inference.intervals import TAIL
+from confrun.inference.regression import residuals, span, with_intercept
+from confrun.seeds import generator
+
+POWER = 0.8
+_NEGLIGIBLE = 1e-7
+
+
+class Given:
+    """What a test conditions on: an intercept and `terms`, each (n, k); `clusters` is (n,)."""
+
+    def __init__(self, clusters: np.ndarray, *terms: np.ndarray) -> None:
+        self.clusters = clusters
+        self.basis = span(with_intercept(np.empty((len(clusters), 0)), *terms))
+        self.df = len(clusters) - self.basis.shape[1]
+        self.shrinkage = np.sqrt(np.maximum(1 - np.sum(self.basis**2, axis=1), _NEGLIGIBLE))
+        """Residuals are smaller than errors by this factor (n,), which the null undoes."""
+
+    def leaves(self, terms: np.ndarray) -> np.ndarray:
+        """Return orthonormal columns (n, q) for what is left of `terms` (n, k); q may be 0."""
+        centred = terms - terms.mean(axis=0)
+        return span(residuals(centred, self.basis), _NEGLIGIBLE * float(np.linalg.norm(centred)))
+
+    def leaves_score(self, score: np.ndarray) -> np.ndarray | None:
+        """Return the residual of `score` (n,) at unit length, or None if nothing is left."""
+        left = residuals(score, self.basis)
+        length = np.linalg.norm(left)
+        return left / length if length > _NEGLIGIBLE * np.linalg.norm(score) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Association:
+    """A residual score (n,) against residual terms (n, q), all of unit length.
+
+    With a `sign` of 1 or -1 the effect is the partial correlation with that single term times
+    the sign. With 0 it is the multiple partial correlation, less what q terms reach by chance.
+    """
+
+    given: Given
+    score: np.ndarray
+    terms: np.ndarray
+    sign: int = 0
+
+    @cached_property
+    def _products(self) -> np.ndarray:
+        return (self.score / self.given.shrinkage)[:, None] * self.terms
+
+    @cached_property
+    def _sums(self) -> np.ndarray:
+        return group_sums(self._products, self.given.clusters)
+
+    @cached_property
+    def studentised(self) -> tuple[float, np.ndarray]:
+        """The chi-square-like statistic, and columns (clusters, q) whose signed sums are draws."""
+        vectors, lengths, rotation = np.linalg.svd(self._sums, full_matrices=False)
+        kept = lengths > 1e-12
+        totals = rotation[kept] @ (self.score @ self.terms) / lengths[kept]
+        return float(totals @ totals), vectors[:, kept]
+
+    @cached_property
+    def effective_n(self) -> float:
+        """The degrees of freedom, reduced as far as clusters make the products alike."""
+        alike = np.sum(self._sums**2) / max(float(np.sum(self._products**2)), 1e-300)
+        return self.given.df / max(1.0, float(alike))
+
+    @cached_property
+    def direction(self) -> np.ndarray:
+        """The unit-length combination (n,) of the terms that the effect correlates with."""
+        loadings = self.score @ self.terms
+        if self.sign or not loadings.any():
+            return (self.sign or 1) * self.terms[:, 0]
+        return self.terms @ loadings / np.linalg.norm(loadings)
+
+    def effects(self, counts: np.ndarray) -> np.ndarray:
+        """Return the effect (d,) in resamples given as counts (n, d)."""
+        a, b = self.score, self.direction
+        ab, aa, bb = np.array([a * b, a * a, b * b]) @ counts
+        return self._beyond_chance(ab / np.sqrt(np.maximum(aa * bb, 1e-300)))
+
+    def interval(self) -> tuple[float, float, float]:
+        """Return the effect and its 95% interval, from Fisher's z with a cluster-robust error."""
+        a, b = self.score, self.direction
+        r = float(np.clip(a @ b, -1 + 1e-12, 1 - 1e-12))
+        influence = (a * b - r * (a * a + b * b) / 2) / self.given.shrinkage
+        sums = np.bincount(self.given.clusters, influence)
+        error = np.linalg.norm(sums) * np.sqrt(len(sums) / (len(sums) - 1)) / (1 - r * r)
+        error = max(float(error), self.given.df**-0.5)
+        reach = special.stdtrit(min(len(sums), self.given.df) - 1, 1 - TAIL) * error
+        effect, low, high = self._beyond_chance(
+            np.tanh(np.arctanh(r) + np.array([0, -reach, reach]))
+        )
+        return effect, low, high
+
+    def detectable(self, alpha: float) -> float:
+        """Return the smallest effect that a test at `alpha` would find 80% of the time."""
+        q = self.terms.shape[1]
+        needed = special.chndtrinc(special.chdtri(q, alpha), q, 1 - POWER)
+        return float(np.sqrt(min(1.0, needed / max(self.effective_n - q, 1))))
+
+    def _beyond_chance(self, r: np.ndarray) -> np.ndarray:
+        if self.sign:
+            return r
+        chance = min((self.terms.shape[1] - 1) / self.effective_n, 0.99)
+        return np.sqrt(np.maximum(np.maximum(r, 0) ** 2 - chance, 0) / (1 - chance))
+
+
+def flip_p_values(associations: Sequence[Association], draws: int, seed: int) -> list[float]:
+    """Return two-sided p-values of associations on the same clusters, from shared sign flips."""
+    tested = [a for a in associations if a.studentised[1].size]
+    if not tested:
+        return [1.0] * len(associations)
+    observed = np.array([a.studentised[0] for a in tested]) * (1 - 1e-5)  # ties in float32
+    columns = np.hstack([a.studentised[1] for a in tested], dtype=np.float32)
+    starts = np.cumsum([0, *(a.studentised[1].shape[1] for a in tested[:-1])])
+    clusters, half = len(columns), columns.sum(axis=0)[:, None] / 2
+    step = max(64, min(2048, 2**19 // clusters))
+    extreme = np.zeros(len(tested))
+    for index, start in enumerate(range(0, draws, step)):
+        size = min(step, draws - start) * clusters
+        random = np.frombuffer(generator(seed, "sign flips", index).bytes(-(-size // 8)), np.uint8)
+        kept = np.unpackbits(random, count=size).reshape(-1, clusters).astype(np.float32)
+        squares = np.square(2 * (columns.T @ kept.T - half))
+        extreme += np.sum(np.add.reduceat(squares, starts) >= observed[:, None], axis=1)
+    found = dict(zip(tested, (1 + extreme) / (1 + draws), strict=True))
+    return [float(found.get(association, 1.0)) for association in associations]

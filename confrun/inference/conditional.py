@@ -1,0 +1,218 @@
+"""The `partial` and `full` tests of several models on one cohort (after Spisak 2022)."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from confrun.inference.association import Association, Given, flip_p_values
+from confrun.inference.obstacles import (
+    DETERMINED,
+    FEWEST_UNITS,
+    ConfoundSet,
+    confound_obstacle,
+    confound_sets,
+    determines_target,
+    score_obstacle,
+    target_obstacle,
+)
+from confrun.inference.people import People, Predictions
+from confrun.inference.regression import flexible_terms, is_category, linear_terms, mid_ranks, span
+
+DRAWS = 10_000
+CURVE_SHARE = 0.1
+"""The part of alpha that `partial` spends on a U-shaped dependence on a number."""
+_MOST_DRAWS = 2_000_000
+_TOO_FEW = "there are too few independent people for so many terms"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One test of one model: `deciding` gives the statistic, `sized` the effect; or a reason."""
+
+    p: float = np.nan
+    deciding: Association | None = None
+    sized: Association | None = None
+    curved: bool = False
+    reason: str = ""
+
+
+Outcomes = dict[tuple[str, str], Outcome]
+"""By model and confound."""
+
+
+def enough_draws(draws: int, alpha: float, confounds: int) -> int:
+    """Raise `draws` until the smallest adjusted p-value is well below `alpha`."""
+    return max(draws, min(int(np.ceil(2 * confounds / (alpha * CURVE_SHARE))), _MOST_DRAWS))
+
+
+def partial_tests(
+    people: People,
+    models: dict[str, Predictions],
+    source: People | None = None,
+    *,
+    alpha: float = 0.05,
+    draws: int = DRAWS,
+    seed: int = 0,
+) -> Outcomes:
+    """Test whether each score is independent of each confound, given the target.
+
+    `source` is the cohort before matching, where the links that give effects their signs are
+    measured; without it, `people` are their own source.
+    """
+    sets = _partial_sets(people, source)
+    scores, outcomes = _testable(people, models, sets)
+    if not scores:
+        return outcomes
+    given = Given(people.clusters, flexible_terms([people.target]), people.fold_terms)
+    left = {model: given.leaves_score(score) for model, score in scores.items()}
+    parts: dict[tuple[str, str], list[Association]] = {}
+    for name, members, _ in (each for each in sets if not each.reason):
+        lines, curves = _lines_and_curves(given, [people.columns[member] for member in members])
+        sign = _sign(people, source or people, name, lines, alpha) if members == [name] else 0
+        for model, score in left.items():
+            if not lines.size:
+                outcomes[model, name] = Outcome(reason="the target determines the confound")
+            elif _too_few(given, lines):
+                outcomes[model, name] = Outcome(reason=_TOO_FEW)
+            elif score is None:
+                outcomes[model, name] = Outcome(reason="the target determines the prediction")
+            else:
+                parts[model, name] = [Association(given, score, lines, sign)]
+                parts[model, name] += [Association(given, score, curves)] if curves.size else []
+    flat = [part for both in parts.values() for part in both]
+    draws = enough_draws(draws, alpha, len(people.columns))
+    p = dict(zip(flat, flip_p_values(flat, draws, seed), strict=True))
+    return outcomes | {key: _combine(both, p, alpha) for key, both in parts.items()}
+
+
+def full_tests(
+    people: People, models: dict[str, Predictions], *, draws: int = DRAWS, seed: int = 0
+) -> Outcomes:
+    """Test whether each score is independent of the target, given each confound."""
+    sets = confound_sets(people)
+    if not target_obstacle(people):
+        sets = [
+            each._replace(reason=DETERMINED)
+            if not each.reason and determines_target(people, each.members)
+            else each
+            for each in sets
+        ]
+    scores, outcomes = _testable(people, models, sets)
+    tests: dict[tuple[str, str], Association] = {}
+    for name, members, _ in (each for each in sets if scores and not each.reason):
+        terms = flexible_terms([people.columns[member] for member in members])
+        given = Given(people.clusters, terms, people.fold_terms)
+        target = given.leaves_score(people.target - people.target.mean())
+        for model, score in scores.items():
+            if target is None or _too_few(given, target[:, None]):
+                outcomes[model, name] = Outcome(reason=_TOO_FEW)
+            elif (left := given.leaves_score(score)) is None:
+                outcomes[model, name] = Outcome(reason="the confound determines the prediction")
+            else:
+                tests[model, name] = Association(given, left, target[:, None], sign=1)
+    if people.folds is not None:
+        return outcomes | {
+            (model, name): _refitted(test, models[model].confound_p, name == sets[-1].name)
+            for (model, name), test in tests.items()
+        }
+    p = flip_p_values([*tests.values()], draws, seed)
+    found = zip(tests.items(), p, strict=True)
+    return outcomes | {key: Outcome(value, test, test) for (key, test), value in found}
+
+
+def _refitted(test: Association, p: float | None, is_joint: bool) -> Outcome:
+    """Folds share training people, so only the refitted null can test their predictions."""
+    if p is None or np.isnan(p):
+        return Outcome(reason="cross-validated predictions need the refitted confound null")
+    if not is_joint:
+        return Outcome(reason="the refitted confound null tests only all confounds together")
+    return Outcome(p, sized=test)
+
+
+def _partial_sets(people: People, source: People | None) -> list[ConfoundSet]:
+    """A small cohort's classes can lie apart by luck, so the source has the last word."""
+    reasons = {name: confound_obstacle(people, name) for name in people.columns}
+    for name, reason in reasons.items():
+        if not reason and not target_obstacle(people) and determines_target(people, [name]):
+            known = _complete(source or people, name)
+            if is_category(people.columns[name]) or not known or determines_target(known, [name]):
+                reasons[name] = DETERMINED
+    return confound_sets(people, reasons)
+
+
+def _testable(
+    people: People, models: dict[str, Predictions], sets: list[ConfoundSet]
+) -> tuple[dict[str, np.ndarray], Outcomes]:
+    """Return the scores that can be tested, and the outcomes that are n/a from the start."""
+    scores, outcomes, everyone = {}, {}, target_obstacle(people)
+    for model, predictions in models.items():
+        obstacle = everyone or score_obstacle(people, predictions.score)
+        if not obstacle:
+            scores[model] = people.comparable(np.asarray(predictions.score, dtype=float))
+        for name, _, reason in sets:
+            outcomes[model, name] = Outcome(reason=obstacle or reason)
+    return scores, outcomes
+
+
+def _too_few(given: Given, terms: np.ndarray) -> bool:
+    return min(given.df, given.clusters.max() + 1) - terms.shape[1] < FEWEST_UNITS - 3
+
+
+def _lines_and_curves(given: Given, columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the confounds' residual terms, and those of the numbers' squared ranks beyond them."""
+    lines = given.leaves(np.hstack([linear_terms(column) for column in columns]))
+    middle = (len(lines) + 1) / 2
+    bends = [(mid_ranks(column) - middle) ** 2 for column in columns if not is_category(column)]
+    curves = given.leaves(np.column_stack([np.empty((len(lines), 0)), *bends]))
+    return lines, span(curves - lines @ (lines.T @ curves), floor=1e-6)
+
+
+def _combine(parts: list[Association], p: dict[Association, float], alpha: float) -> Outcome:
+    """Join the straight and the curved test by a weighted Bonferroni correction."""
+    line, curve = parts[0], parts[-1]
+    if line is curve:
+        return Outcome(p[line], line, line)
+    line_p, curve_p = p[line] / (1 - CURVE_SHARE), p[curve] / CURVE_SHARE
+    if curve_p < line_p and curve_p <= alpha:
+        both = replace(line, terms=np.hstack([line.terms, curve.terms]), sign=0)
+        return Outcome(curve_p, curve, both, curved=True)
+    return Outcome(min(line_p, curve_p, 1.0), line, line)
+
+
+def _complete(source: People, name: str) -> People | None:
+    """Return the source's people who have the target and this confound, if a test can use them."""
+    if name not in source.columns:
+        return None
+    column = source.columns[name]
+    rows = np.isfinite(source.target) & (
+        column >= 0 if is_category(column) else np.isfinite(column)
+    )
+    known = People(
+        source.target[rows], source.confounds[[name]][rows], source.levels, source.clusters[rows]
+    )
+    return None if target_obstacle(known) or confound_obstacle(known, name) else known
+
+
+def _sign(people: People, source: People, name: str, lines: np.ndarray, alpha: float) -> int:
+    """Return the sign that turns `lines` the way of the source's link; 0 if it has no such link."""
+    column, known = people.columns[name], _complete(source, name)
+    if known is None or lines.shape[1] != 1:
+        return 0
+    theirs = known.columns[name]
+    if is_category(column):
+        labels = [set(each.confounds[name]) for each in (people, known)]
+        if len(labels[0]) != 2 or labels[0] != labels[1]:
+            return 0
+        first = people.confounds[name].iloc[0]
+        column, theirs = (
+            1.0 * (each.confounds[name] == first).to_numpy() for each in (people, known)
+        )
+    given = Given(known.clusters)
+    target, terms = (linear_terms(each) / np.sqrt(known.n) for each in (known.target, theirs))
+    link = Association(given, target[:, 0], terms)
+    if special.chdtrc(1, link.studentised[0]) > alpha:
+        return 0
+    return int(
+        np.sign(link.score @ terms[:, 0]) * np.sign(lines[:, 0] @ linear_terms(column)[:, 0])
+    )

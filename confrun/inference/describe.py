@@ -1,0 +1,67 @@
+"""Descriptive tests between two groups of people, who are taken to be independent."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import optimize, special
+
+from confrun.inference.association import POWER
+from confrun.inference.regression import mid_ranks
+
+
+class Difference(NamedTuple):
+    """A two-sided test; all NaN where it is undefined."""
+
+    statistic: float = np.nan
+    df: float = np.nan
+    p: float = np.nan
+    effect: float = np.nan
+    """Cohen's d of the first group against the second, or Cramér's V."""
+
+
+def t_test(a: np.ndarray | pd.Series, b: np.ndarray | pd.Series) -> Difference:
+    """Return Student's t-test with Cohen's d on the pooled SD; missing values are left out."""
+    x, y = (values[np.isfinite(values)] for values in (np.asarray(a, float), np.asarray(b, float)))
+    if min(len(x), len(y)) < 2 or np.ptp(x) == np.ptp(y) == 0:
+        return Difference()
+    df = len(x) + len(y) - 2
+    d = (x.mean() - y.mean()) / np.sqrt((len(x) * x.var() + len(y) * y.var()) / df)
+    t = d / np.sqrt(1 / len(x) + 1 / len(y))
+    return Difference(t, df, 2 * special.stdtr(df, -abs(t)), d)
+
+
+def chi_square(a: pd.Series, b: pd.Series) -> Difference:
+    """Return Pearson's chi-square test, without continuity correction, with Cramér's V."""
+    table = pd.concat([a.value_counts(), b.value_counts()], axis=1).fillna(0).to_numpy(float)
+    table = table[table.any(axis=1)]
+    if len(table) < 2 or not table.any(axis=0).all():
+        return Difference()
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+    statistic, df = np.sum((table - expected) ** 2 / expected), len(table) - 1
+    return Difference(
+        statistic, df, special.chdtrc(df, statistic), np.sqrt(statistic / table.sum())
+    )
+
+
+def people_needed(d: float, alpha: float = 0.05) -> float:
+    """Return the size of each group at which a two-sided t-test finds `d` 80% of the time."""
+    if not np.isfinite(d) or abs(d) < 1e-4:
+        return np.nan
+
+    def shortfall(n: float) -> float:
+        df = 2 * n - 2
+        critical = special.stdtrit(df, 1 - alpha / 2) ** 2
+        return special.ncfdtr(1, df, d * d * n / 2, critical) - (1 - POWER)
+
+    normal = 2 * ((special.ndtri(1 - alpha / 2) + special.ndtri(POWER)) / d) ** 2
+    if shortfall(2) <= 0:
+        return 2
+    return int(np.ceil(optimize.brentq(shortfall, 2, 2 * normal + 30)))
+
+
+def spearman(a: np.ndarray, b: np.ndarray) -> float:
+    """Return the rank correlation of two vectors; NaN if one is constant or has a gap."""
+    if not all(np.isfinite(values).all() and np.ptp(values) > 0 for values in (a, b)):
+        return np.nan
+    return float(np.corrcoef(mid_ranks(a), mid_ranks(b))[0, 1])

@@ -1,0 +1,128 @@
+"""Why a test cannot be run; an empty reason means that it can."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from confrun.inference.groups import codes, varies_within
+from confrun.inference.people import People
+from confrun.inference.regression import (
+    flexible_terms,
+    is_category,
+    linear_terms,
+    logistic_weights,
+    residuals,
+    span,
+    with_intercept,
+)
+
+ALL = "all together"
+"""The name under which several confounds are tested jointly."""
+FEWEST_UNITS = 10
+MOST_CATEGORIES = 200
+DETERMINED = "the confound determines the target"
+_CONSTANT = "the confound is the same for everyone"
+_DEFINES_FOLDS = "the confound defines the folds"
+
+
+class ConfoundSet(NamedTuple):
+    """One confound, or all of them together."""
+
+    name: str
+    members: list[str]
+    reason: str
+
+
+def confound_sets(people: People, reasons: dict[str, str] | None = None) -> list[ConfoundSet]:
+    """Return each confound and, if there are several, all together.
+
+    The joint set goes without confounds that are constant or define the folds: no comparison
+    within a fold can depend on them.
+    """
+    if reasons is None:
+        reasons = {name: confound_obstacle(people, name) for name in people.columns}
+    sets = [ConfoundSet(name, [name], reason) for name, reason in reasons.items()]
+    if len(sets) > 1:
+        usable = [name for name, reason in reasons.items() if not reason]
+        harmless = set(reasons.values()) <= {"", _CONSTANT, _DEFINES_FOLDS}
+        blocked = "; ".join(f"{name}: {reason}" for name, reason in reasons.items() if reason)
+        sets.append(ConfoundSet(ALL, usable, "" if usable and harmless else blocked))
+    return sets
+
+
+def missing(values: np.ndarray, what: str) -> str:
+    """Say how many of `values` are NaN, infinite, or a missing category."""
+    absent = int(np.sum(values < 0 if is_category(values) else ~np.isfinite(values)))
+    return f"the {what} is missing for {absent} of {len(values)} people" if absent else ""
+
+
+def target_obstacle(people: People) -> str:
+    """Say what rules out every test in this cohort."""
+    if reason := missing(people.target, "target"):
+        return reason
+    if people.clusters.max(initial=0) + 1 < FEWEST_UNITS:
+        return f"there are fewer than {FEWEST_UNITS} independent people, families or pairs"
+    if _is_constant(people.target):
+        return "the target is the same for everyone"
+    if people.folds is not None and people.n < 3 * len(np.unique(people.folds)):
+        return "the folds hold fewer than 3 people each, too few to compare scores within them"
+    return ""
+
+
+def score_obstacle(people: People, score: np.ndarray) -> str:
+    """Say what rules out every test of one model's `score` (n,)."""
+    score = np.asarray(score, dtype=float)
+    if reason := missing(score, "prediction"):
+        return reason
+    if _is_constant(score):
+        return "the prediction is constant"
+    return "" if people.comparable(score).any() else "the prediction is constant within each fold"
+
+
+def confound_obstacle(people: People, name: str) -> str:
+    """Say what rules out every test of one confound."""
+    column = people.columns[name]
+    if reason := missing(column, "confound"):
+        return reason
+    if _is_constant(column):
+        return _CONSTANT
+    if people.folds is not None and _defines_folds(column, codes(people.n, people.folds)):
+        return _DEFINES_FOLDS
+    if is_category(column) and (levels := len(np.unique(column))) > MOST_CATEGORIES:
+        return f"the confound has {levels} categories, and the limit is {MOST_CATEGORIES}"
+    return ""
+
+
+def determines_target(people: People, members: list[str]) -> bool:
+    """Say whether the confounds, one or together, leave nothing of the target open."""
+    columns, target = [people.columns[name] for name in members], people.target
+    if any(_determines(column, people) for column in columns):
+        return True
+    if people.classes and len(columns) > 1:
+        terms = with_intercept(*map(linear_terms, columns))
+        return bool(np.all((terms @ logistic_weights(terms, target) > 0) == target))
+    left = residuals(target, span(with_intercept(flexible_terms(columns))))
+    return bool(left.var() < 1e-4 * target.var())
+
+
+def _determines(column: np.ndarray, people: People) -> bool:
+    """Say whether the target is a function of a category, or a simple one of a number."""
+    if varies_within(people.target, codes(people.n, column)).any():
+        return False
+    if is_category(column):
+        return True
+    steps = np.diff(people.target[np.argsort(column)])
+    smaller_class = min(people.target.sum(), people.n - people.target.sum())
+    one_band = people.classes and np.count_nonzero(steps) == 2 and smaller_class >= FEWEST_UNITS
+    return bool(np.all(steps >= 0) or np.all(steps <= 0) or one_band)
+
+
+def _defines_folds(column: np.ndarray, folds: np.ndarray) -> bool:
+    if not varies_within(column, folds).any():
+        return True
+    in_one_fold = not varies_within(folds, codes(len(column), column)).any()
+    return is_category(column) and in_one_fold and folds.max() > 0
+
+
+def _is_constant(values: np.ndarray) -> bool:
+    return bool(np.ptp(values) <= 1e-12 * np.abs(values).max(initial=0))

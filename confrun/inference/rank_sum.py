@@ -1,0 +1,82 @@
+"""Wiersch et al.'s bias test: the confound of the correctly classified against the rest."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from confrun.inference.groups import codes
+from confrun.inference.obstacles import confound_obstacle, missing, score_obstacle
+from confrun.inference.people import People, Predictions
+from confrun.inference.regression import is_category, mid_ranks
+
+
+def rank_sum(values: np.ndarray, correct: np.ndarray, clusters: np.ndarray) -> dict[str, Any]:
+    """Return `statistic` (the correct people's rank sum), `z`, `p` and `effect`, or a `reason`.
+
+    z has the continuity and tie corrections, and the effect is z squared over n. Where relatives
+    are alike, p comes from z shrunk by the square root of their design effect.
+    """
+    n, hits = len(values), int(correct.sum())
+    if hits in (0, n):
+        return {"reason": f"{'everyone' if hits else 'no one'} is classified correctly"}
+    ranks = mid_ranks(values)
+    centred = ranks - (n + 1) / 2
+    if not centred.any():
+        return {"reason": "the confound is the same for everyone in this group"}
+    products = centred * (correct - hits / n)
+    excess = centred[correct].sum()
+    variance = hits * (n - hits) / (n * (n - 1)) * (centred @ centred)
+    z = (excess - np.sign(excess) / 2) / np.sqrt(variance)
+    products -= products.mean()
+    sums = np.bincount(codes(n, clusters), products)
+    design_effect = max(1.0, (sums @ sums) / max(products @ products, 1e-300))
+    p = 2 * special.ndtr(-abs(z) / np.sqrt(design_effect))
+    return {"statistic": ranks[correct].sum(), "z": z, "p": p, "effect": z**2 / n}
+
+
+def rank_sum_rows(
+    people: People, models: dict[str, Predictions], subgroups: pd.DataFrame | None
+) -> Iterator[dict[str, Any]]:
+    """Yield a row of the bias table for each model, confound, subgroup and class."""
+    groups = [*_groups(people, subgroups)]
+    reasons = {name: _obstacle(people, name) for name in people.columns}
+    for model, predictions in models.items():
+        if predictions.probability is None:
+            continue
+        probability = np.asarray(predictions.probability, dtype=float)
+        correct = (probability > 0.5) == people.target
+        obstacle = missing(probability, "prediction") or score_obstacle(people, predictions.score)
+        for name, column in people.columns.items():
+            reason = obstacle or reasons[name]
+            for subgroup, group, rows in groups:
+                place = {"features": model, "subgroup": subgroup, "confound": name, "group": group}
+                yield {**place, "test": "rank_sum", "n": len(rows)} | (
+                    {"reason": reason}
+                    if reason
+                    else rank_sum(column[rows], correct[rows], people.clusters[rows])
+                )
+
+
+def _obstacle(people: People, name: str) -> str:
+    column = people.columns[name]
+    if reason := missing(people.target, "target") or confound_obstacle(people, name):
+        return reason
+    several = is_category(column) and len(np.unique(column)) > 2
+    return "more than two categories have no order to rank" if several else ""
+
+
+def _groups(
+    people: People, subgroups: pd.DataFrame | None
+) -> Iterator[tuple[str | None, str, np.ndarray]]:
+    """Yield the subgroup, the class and its rows, for each class that has people there."""
+    members: list[tuple[str | None, np.ndarray]] = [(None, np.ones(people.n, dtype=bool))]
+    for name, column in () if subgroups is None else subgroups.items():
+        for level in column.astype("category").cat.categories:
+            members.append((f"{name}={level}", column.isin([level]).to_numpy()))
+    for subgroup, inside in members:
+        for value, label in enumerate(people.levels or ()):
+            if len(rows := np.flatnonzero(inside & (people.target == value))):
+                yield subgroup, label, rows

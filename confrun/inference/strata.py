@@ -1,0 +1,67 @@
+"""Performance among people who are alike in a confound."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from confrun.inference.intervals import METRIC_COLUMNS, metric_rows
+from confrun.inference.obstacles import FEWEST_UNITS, MOST_CATEGORIES
+from confrun.inference.people import People, Predictions
+from confrun.inference.regression import is_category
+
+_BANDS = 3
+
+
+def performance_by_stratum(
+    people: People, models: dict[str, Predictions], seed: int = 0
+) -> pd.DataFrame:
+    """Return `features confound stratum metric value ci_low ci_high n reason`.
+
+    Strata are a confound's categories, or the thirds of a number, in order. The metrics are `mae`
+    and `r2`, or `accuracy` and `balanced_accuracy`. Strata under ten people are n/a.
+    """
+    names = ("accuracy", "balanced_accuracy") if people.classes else ("mae", "r2")
+    table = []
+    for confound in people.columns:
+        for stratum, rows in _strata(people, confound):
+            observed, units = people.target[rows], people.clusters[rows]
+            for model, each in models.items():
+                if len(rows) < FEWEST_UNITS:
+                    found = [(name, np.nan, np.nan, np.nan, len(rows)) for name in names]
+                else:
+                    probability = None if each.probability is None else each.probability[rows]
+                    score = each.score[rows]
+                    found = metric_rows(observed, score, probability, units, None, seed, names)
+                for row in found:
+                    reason = _reason(observed) if np.isnan(row[1]) else None
+                    table.append((model, confound, stratum, *row, reason))
+    return pd.DataFrame(
+        table, columns=["features", "confound", "stratum", *METRIC_COLUMNS, "reason"]
+    )
+
+
+def _reason(observed: np.ndarray) -> str:
+    if len(observed) < FEWEST_UNITS:
+        return f"the stratum has fewer than {FEWEST_UNITS} people"
+    if np.ptp(observed) == 0:
+        return "the target is the same for everyone in the stratum"
+    return "a prediction or a target is missing"
+
+
+def _strata(people: People, confound: str) -> Iterator[tuple[str, np.ndarray]]:
+    column = people.columns[confound]
+    if is_category(column):
+        levels = np.unique(column[column >= 0])
+        for level in levels if len(levels) <= MOST_CATEGORIES else ():
+            rows = np.flatnonzero(column == level)
+            yield str(people.confounds[confound].iloc[rows[0]]), rows
+    elif len(known := column[np.isfinite(column)]):
+        cuts = np.unique(np.quantile(known, np.arange(1, _BANDS) / _BANDS))
+        cuts = cuts[cuts < known.max()] if len(np.unique(known)) > _BANDS else np.unique(known)[:-1]
+        band = np.where(np.isfinite(column), np.searchsorted(cuts, column), -1)
+        edges = [np.format_float_positional(cut, 4, fractional=False, trim="-") for cut in cuts]
+        for index in np.unique(band[band >= 0]) if edges else ():
+            over = [f"over {edges[index - 1]}"] if index else []
+            up_to = [f"up to {edges[index]}"] if index < len(edges) else []
+            yield ", ".join(over + up_to), np.flatnonzero(band == index)
