@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 
-from confrun.errors import InputError
+from confrun.errors import InputError, RunError
 from confrun.store.digests import Digests
 from confrun.store.files import explaining_full_disk
 from confrun.store.manifests import MANIFEST, read_manifest, write_manifest
@@ -89,6 +89,15 @@ class Store:
         """Return whatever is stored and undamaged, current or not."""
         manifest = read_manifest(self.root / name)
         return self._if_whole(name, manifest) if manifest else None
+
+    def require(self, name: str) -> Result:
+        """Return a result that this run has just published or found current."""
+        if result := self.open(name):
+            return result
+        raise RunError(
+            f"{self.root / name}: something else changed this result while confrun was running. "
+            "Run the same command again."
+        )
 
     def names(self) -> list[str]:
         """List the results that this store has published and that still have a manifest."""
