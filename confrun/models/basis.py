@@ -119,12 +119,6 @@ class Columns:
         people, covariates = self.rows[fold.rows], self.covariates.take(fold.rows)
         return self.preparation.before, self.values, people, len(fold.train), covariates
 
-    def rotated(self, basis: Basis, fold: Fold) -> "Columns":
-        """Swap the features for `fold`'s training scores, which hold the same distances."""
-        rows = np.zeros(len(self.rows), int)
-        rows[fold.train] = np.arange(len(fold.train))
-        return replace(self, values=basis.train, rows=rows)
-
 
 def fit_basis(columns: Columns, fold: Fold) -> Basis:
     """Decompose the fold's training rows, by the quickest route that is accurate for them."""

@@ -70,7 +70,9 @@ def _running_means(
     means, total = [], 0.0
     settings, wanted = [setting_of(values, 1)], np.ones((1, 1), bool)
     for done, (basis, train, held) in enumerate(folds):
-        _, scores = next(inner.learner.path(basis, train, settings, wanted, inner.learner.slack > 0))
+        _, scores = next(
+            inner.learner.path(basis, train, settings, wanted, inner.learner.slack > 0)
+        )
         total += float(search.loss(held, scores)[0])
         if np.isnan(total + scores[0, 0]):
             return np.empty(0)

@@ -58,14 +58,18 @@ class Linear(Learner):
     def resampled(
         self, basis: Basis, target: np.ndarray, values: dict[str, Any], counts: np.ndarray
     ) -> np.ndarray:
-        """Return slopes, (k, draws), with each person counted as in `counts`, (people, draws)."""
+        """Return slopes, (k, draws), with each person counted as in `counts`, (people, draws).
+
+        A draw that holds a single class has no model and is left out.
+        """
         draws, frame = counts.shape[1], _Orthonormal(basis)
         slopes, intercept = self.fit(basis, target[:, None], values)
         start = np.tile(np.append(intercept, slopes) * frame.size, (draws, 1))
         targets = np.tile(2 * target - 1 if self.logistic else target, (draws, 1))
         penalty = frame.penalty(self.penalty(setting_of(values, draws)))
         problems = Problems(self.logistic, targets, penalty, np.array(counts.T, float, order="C"))
-        return frame.coefficients(minimise(frame.design, problems, start, 1e-6))[0]
+        found = minimise(frame.design, problems, start, 1e-5)
+        return frame.coefficients(found[problems.solvable()])[0]
 
     def export(self, basis: Basis, target: np.ndarray, values: dict[str, Any]) -> dict[str, Any]:
         slopes, intercept = self.fit(basis, target[:, None], values)

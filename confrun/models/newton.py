@@ -43,6 +43,12 @@ class Problems:
         counts = None if self.counts is None else self.counts[draws]
         return Problems(self.logistic, self.targets[draws], self.penalty[draws], counts)
 
+    def solvable(self) -> np.ndarray:
+        """Mark the problems that have a minimum: a logistic one needs both classes."""
+        present = self.targets if self.counts is None else self.targets * self.counts
+        both = (present.max(axis=1) > 0) & (present.min(axis=1) < 0)
+        return both | (not self.logistic)
+
     def derivatives(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the loss's slope and curvature in each score."""
         if self.logistic:
@@ -59,15 +65,19 @@ class Problems:
 
 
 def minimise(design: Design, problems: Problems, start: np.ndarray, tolerance: float) -> np.ndarray:
-    """Return coefficients, (draws, 1 + k), whose relative error is at most `tolerance`."""
+    """Return coefficients, (draws, 1 + k), whose relative error is at most `tolerance`.
+
+    A problem that is not solvable keeps its start.
+    """
     solution, coefficients = start.copy(), start.copy()
     scores = coefficients @ design.columns.T
     pending, hard = np.arange(len(start)), np.zeros(len(start), bool)
+    solvable = problems.solvable()
     for _ in range(MOST_STEPS):
         slope, curvature = problems.derivatives(scores)
         gradient = slope @ design.columns + problems.penalty * coefficients
         error = _error_bound(problems, coefficients, scores, gradient, slope, curvature)
-        going = error > tolerance
+        going = (error > tolerance) & solvable[pending]
         if not going.all():
             solution[pending[~going]] = coefficients[~going]
             if not going.any():

@@ -53,11 +53,11 @@ def fit_split(
 
 
 def fit_stack(
-    parts: Mapping[str, Fitted], split: Split, targets: Targets, non_negative: bool
+    parts: Mapping[str, Fitted], fold: Fold, targets: Targets, non_negative: bool
 ) -> Fitted:
     """Combine first-level models by what they predict for rows that they did not see."""
     inputs = np.stack([np.asarray(part.out_of_fold).T for part in parts.values()], axis=2)
-    weights = stack_weights(inputs, targets.of(split.fold)[0].T, targets.classes, non_negative)
+    weights = stack_weights(inputs, targets.of(fold)[0].T, targets.classes, non_negative)
     score = combined(weights, np.stack([part.value.T for part in parts.values()], axis=2)).T
     return Fitted(score, score, weights)
 

@@ -4,6 +4,9 @@ import warnings
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.svm import SVC
 
 from confrun.errors import InputError
 from confrun.models.basis import Basis, squared_distances
@@ -53,10 +56,6 @@ def _solve(
     basis: Basis, target: np.ndarray, values: dict[str, Any], exact: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each training row's dual coefficient, and the intercept (NaN if the search stalls)."""
-    from sklearn import config_context
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.svm import SVC
-
     model = SVC(
         C=values["C"],
         kernel="precomputed",

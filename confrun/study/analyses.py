@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from confrun.study.base import Section
+from confrun.study.base import Label, Section
 from confrun.study.estimators import check_estimator, classifies
 
 Step = Literal["combat", "correct", "winsorize", "scale", "pca"]
@@ -47,13 +47,11 @@ class Tune(Section):
 class Analysis(Section):
     """One target, one cohort and one recipe; each feature set gets a model of its own."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
     cohort: str = "everyone"
     """The cohort whose training side is learned from."""
     target: str
     """The column to predict. One with two values is two classes, however it is coded."""
-    positive: str | None = None
+    positive: Label | None = None
     """The class that a higher score stands for. Default: the last level in sorted order."""
     features: Annotated[list[str], Field(min_length=1)] | None = None
     """The feature sets to model. Default: all."""

@@ -1,0 +1,63 @@
+"""`fit`: tune, train and test each feature set and the stack."""
+
+from confrun.errors import InputError
+from confrun.stages import extract, match
+from confrun.stages.context import Run
+from confrun.stages.feature_set import FeatureSet
+from confrun.stages.fitting.plan import Plan, make_plan
+from confrun.store.results import Result
+
+
+def fit(run: Run) -> dict[str, Result]:
+    """Bring every analysis up to date, and return the results by analysis."""
+    return run.once("fit", lambda: _fit(run))
+
+
+def plans(run: Run) -> dict[str, Plan]:
+    """Bring features and cohorts up to date, and plan every analysis on them."""
+    if not run.study.analyses:
+        raise InputError(f"{run.file.path}: there are no `analyses` to fit. Add that section.")
+    return run.once(
+        "plans", lambda: _plans(run, extract.extract(run, _used_features(run)), match.match(run))
+    )
+
+
+def stored_plans(run: Run) -> dict[str, Plan]:
+    """Plan every analysis if features and cohorts are up to date, else none; start no work."""
+    if not run.study.analyses:
+        return {}
+    cohorts, extracted = match.stored(run)["match"], extract.stored(run)
+    results = {name: extracted[f"extract/{name}"] for name in _used_features(run)}
+    features = {name: FeatureSet(result) for name, result in results.items() if result}
+    return _plans(run, features, cohorts) if cohorts and len(features) == len(results) else {}
+
+
+def stored(run: Run) -> dict[str, Result | None]:
+    """Return each analysis's current result, or None; start no work."""
+    known = stored_plans(run)
+    return {
+        f"fit/{name}": _current(run, known[name]) if known else None for name in run.study.analyses
+    }
+
+
+def _used_features(run: Run) -> list[str]:
+    return list(
+        dict.fromkeys(f for name in run.study.analyses for f in run.study.features_of(name))
+    )
+
+
+def _plans(run: Run, features: dict[str, FeatureSet], cohorts: Result) -> dict[str, Plan]:
+    return {name: make_plan(run, name, features, cohorts) for name in run.study.analyses}
+
+
+def _current(run: Run, plan: Plan) -> Result | None:
+    return run.store.current(f"fit/{plan.name}", plan.key)
+
+
+def _fit(run: Run) -> dict[str, Result]:
+    planned = list(plans(run).values())
+    if stale := [plan for plan in planned if _current(run, plan) is None]:
+        from confrun.stages.fitting.run_fits import run_fits
+
+        run_fits(run, stale, planned)
+    return {plan.name: run.store.require(f"fit/{plan.name}") for plan in planned}

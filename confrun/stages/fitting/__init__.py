@@ -1,0 +1,1 @@
+"""The work behind `fit`, `permute` and `predict`."""

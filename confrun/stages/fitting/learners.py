@@ -1,0 +1,61 @@
+"""The study file's model and search, as the `models` package takes them."""
+
+from functools import partial
+from typing import Any
+
+from confrun.inference.metrics import tuning_loss
+from confrun.models.basis import Preparation
+from confrun.models.estimator import Estimator
+from confrun.models.learner import Learner
+from confrun.models.linear import Logistic, Ridge
+from confrun.models.tuning import Search
+from confrun.seeds import integer_seed
+from confrun.study.analyses import HYPERPARAMETERS, Analysis
+from confrun.study.estimators import catalogue
+
+
+def learner_of(analysis: Analysis, classes: bool, seed: int) -> Learner:
+    """Return the analysis's kind of model."""
+    name = analysis.model_for(classes)
+    if name in ("ridge", "logistic"):
+        return Logistic() if classes else Ridge()
+    if name == "svm":
+        from confrun.models.svm import Svm  # loads scikit-learn, which the others do without
+
+        return Svm()
+    balanced = str(analysis.parameters.get("class_weight")).startswith("balanced")
+    return Estimator(catalogue()[name], integer_seed(seed, "estimator"), balanced)
+
+
+def preparation_of(analysis: Analysis, learner: Learner) -> Preparation:
+    """Arrange the analysis's steps for its model."""
+    return Preparation.of(
+        analysis.ordered_steps, linear=learner.linear, rotatable=learner.rotatable
+    )
+
+
+def tuning_metric(analysis: Analysis, classes: bool) -> str:
+    """Name what the search optimises."""
+    if not classes:
+        return analysis.tune.metric or "squared_error"
+    logistic = analysis.model_for(classes) == "logistic"
+    return analysis.tune.metric or ("log_loss" if logistic else "balanced_accuracy")
+
+
+def search_of(analysis: Analysis, classes: bool, seed: int) -> Search:
+    """Return the analysis's search."""
+
+    def typed(value: Any) -> Any:  # to scikit-learn's own estimators, 1 and 1.0 can differ
+        return float(value) if analysis.model_for(classes) in HYPERPARAMETERS else value
+
+    metric = tuning_metric(analysis, classes)
+    return Search(
+        analysis.search_for(classes),
+        partial(tuning_loss, metric),
+        {name: [typed(value) for value in values] for name, values in analysis.tune.space.items()},
+        {name: typed(value) for name, value in analysis.parameters.items()},
+        refine=analysis.tune.refine,
+        trials=analysis.tune.trials,
+        smooth=metric == "log_loss",
+        seed=integer_seed(seed, "search"),
+    )

@@ -1,0 +1,110 @@
+"""A stored fit's final models, read back for new people."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from confrun.errors import InputError, some
+from confrun.models.combine import combined
+from confrun.models.saved import apply_model
+from confrun.models.steps import Covariates
+from confrun.models.tangent import edges
+from confrun.stages.feature_set import FeatureSet
+from confrun.stages.fitting.coding import Coding
+from confrun.stages.fitting.learners import learner_of, preparation_of
+from confrun.stages.fitting.saving import person_digests
+from confrun.store.results import Result
+from confrun.study.analyses import Analysis
+from confrun.study.load import StudyFile
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """What `saving` wrote under a fit's `model/`."""
+
+    result: Result
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        return self.result.json("model/model")
+
+    @cached_property
+    def analysis(self) -> Analysis:
+        return Analysis.model_validate(self.description["analysis"])
+
+    @property
+    def features(self) -> dict[str, dict[str, Any]]:
+        return self.description["features"]
+
+    @property
+    def levels(self) -> list[str] | None:
+        return self.description["levels"]
+
+    @property
+    def coding(self) -> Coding:
+        return self.description["coding"]
+
+    def names(self, name: str) -> pd.Index:
+        """Return the features that a first-level model was trained on, in its order."""
+        return pd.Index(self.result.table(f"model/{name}/features")["name"])
+
+    def require_same(self, features: dict[str, FeatureSet], file: StudyFile) -> None:
+        """Refuse features that are not the training ones. Only a table's order may differ."""
+        problems = []
+        for name, saved in self.features.items():
+            place, new = file.at("features", name), features[name]
+            trained, given = self.names(name), pd.Index(new.names)
+            keys = saved["signature"] | new.signature
+            differences = {
+                "made with another": [
+                    k for k in keys if saved["signature"].get(k) != new.signature.get(k)
+                ],
+                "lacking": trained.difference(given, sort=False),
+                "with the extra": given.difference(trained, sort=False),
+            }
+            found = [f"{how} {some(what)}" for how, what in differences.items() if len(what)]
+            if not found and new.kind != "table" and not trained.equals(given):
+                found = ["in another order"]
+            if found:
+                problems.append(
+                    f"{place}: these are not the training features: {'; '.join(found)}. Declare "
+                    "them as the training study did."
+                )
+        if problems:
+            raise InputError(*problems)
+
+    def score(
+        self, name: str, features: FeatureSet, ids: pd.Index, covariates: Covariates
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the scores, (people, 1), and the predicted numbers or calibrated log-odds."""
+        prefix, saved = f"model/{name}/", self.features[name]
+        stems = (f.removesuffix(".npy") for f in self.result.files if f.endswith(".npy"))
+        arrays = {
+            s.removeprefix(prefix): self.result.array(s) for s in stems if s.startswith(prefix)
+        }
+        values, rows = features.values, pd.Index(features.ids).get_indexer(ids)
+        if features.measure:
+            values = edges(values, features.measure, arrays.get("reference"))
+        elif features.kind == "table":
+            values = values[:, pd.Index(features.names).get_indexer(self.names(name))]
+        learner = learner_of(self.analysis, self.levels is not None, self.description["seed"])
+        preparation = preparation_of(self.analysis, learner)
+        score = apply_model(learner, preparation, arrays, saved["values"], values, rows, covariates)
+        if saved["calibration"] is None:
+            return score[:, None], score[:, None]
+        return score[:, None], combined(np.array(saved["calibration"]), score[None, :, None]).T
+
+    def overlap(
+        self, features: dict[str, FeatureSet], people: pd.DataFrame, family: str | None
+    ) -> pd.Series:
+        """Say who was trained on (known by their features), or shares a family with one who was."""
+        training = self.result.table("model/training", text=["family", "digest"])
+        first, overlap = features[next(iter(self.features))], pd.Series(None, people.index, object)
+        if family:
+            overlap[people[family].isin(training["family"].dropna())] = "relative"
+        digests = person_digests(first, pd.Index(first.ids).get_indexer(people.index))
+        overlap[pd.Index(digests).isin(training["digest"])] = "training"
+        return overlap

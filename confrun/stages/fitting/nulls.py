@@ -1,0 +1,117 @@
+"""Draws of the nulls: the whole recipe on shuffled targets, or shuffled targets against its scores."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from confrun.inference.nulls import Null, chance_null, confound_null
+from confrun.models.recipe import fit_split
+from confrun.stages.fitting.bases import Source, SplitBases
+from confrun.stages.fitting.design import FINAL, Design, units_of
+from confrun.stages.fitting.plan import Sample
+from confrun.stages.fitting.scoring import CV, Scored, by_cohort, with_stack
+
+
+def tested_metrics(design: Design) -> tuple[str, ...]:
+    """Name the metrics that get a p-value."""
+    return ("accuracy", "balanced_accuracy", "auc") if design.levels else ("mae", "rmse", "r2")
+
+
+def null_of(
+    kind: str, design: Design, sample: Sample, target: np.ndarray, strata: np.ndarray | None = None
+) -> Null:
+    """Return the `chance` or `confound` null of a sample's target, which never crosses `strata`."""
+    families, pairs = sample.families, sample.pairs
+    if pairs is not None and not sample.paired:  # such pairs are just groups to keep whole
+        families, pairs = units_of(sample), None
+    if kind == "chance":
+        return chance_null(target, families=families, pairs=pairs, strata=strata)
+    confounds = design.plan.people.iloc[sample.rows][design.plan.analysis.audited]
+    classes = design.targets.classes
+    return confound_null(
+        target, confounds, classes=classes, families=families, pairs=pairs, strata=strata
+    )
+
+
+def training_null(kind: str, design: Design, strata: np.ndarray | None = None) -> Null:
+    """Return a null of the training target: of its residuals, if it is corrected."""
+    target = design.targets.of(design.fold(FINAL))[0][:, 0]
+    return null_of(kind, design, design.plan.train, target, strata)
+
+
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """Shuffle the training target, then tune, fit and stack anew.
+
+    Test cohorts keep their targets. Cross-validation has no untouched side: the target is shuffled
+    within the outer folds, which keeps them stratified, and every split is rerun and scored on it.
+    """
+
+    sources: list[Source]
+    kind: str
+    cross_validated: bool
+    shuffled = "train"
+
+    @property
+    def design(self) -> Design:
+        return self.sources[0].design
+
+    @property
+    def cohorts(self) -> list[str]:
+        return [CV] if self.cross_validated else list(self.design.plan.tests)
+
+    def null(self) -> Null:
+        strata = self.design.outer if self.cross_validated else None
+        return training_null(self.kind, self.design, None if strata is None else strata.astype(int))
+
+    def draws(self, start: int, stop: int) -> np.ndarray:
+        """Return (models x cohorts x metrics, draws)."""
+        design = self.design
+        values = np.zeros((len(design.plan.people), stop - start))
+        purpose = f"{self.kind}/cv" if self.cross_validated else self.kind
+        values[design.plan.train.rows] = self.null().draw(design.plan.seed, purpose, start, stop)
+        targets, outcomes = replace(design.targets, values=values), {}
+        for name in design.outer_splits if self.cross_validated else [FINAL]:
+            split, parts = design.split(name), {}
+            for source in self.sources:
+                bases = SplitBases(source, split)
+                parts[source.name] = fit_split(design.learner, design.search, bases, split, targets)
+            outcomes[name] = with_stack(design, name, parts, targets)
+        scored = by_cohort(design, outcomes, targets if self.cross_validated else design.targets)
+        return np.vstack([one.metrics(tested_metrics(design)) for one in scored.values()])
+
+
+@dataclass(frozen=True, eq=False)
+class Rescore:
+    """Shuffle one test cohort's target against the models as they were fitted."""
+
+    design: Design
+    kind: str
+    cohort: str
+    scored: list[Scored]
+    """One per model."""
+    shuffled = "test"
+
+    @property
+    def cohorts(self) -> list[str]:
+        return [self.cohort]
+
+    def null(self) -> Null:
+        first = self.scored[0]
+        return null_of(self.kind, self.design, first.sample, first.observed[:, 0])
+
+    def draws(self, start: int, stop: int) -> np.ndarray:
+        """Return (models x metrics, draws)."""
+        observed = self.null().draw(self.design.plan.seed, f"{self.kind}/test", start, stop)
+        metrics = tested_metrics(self.design)
+        return np.vstack([against(one, observed).metrics(metrics) for one in self.scored])
+
+
+def against(scored: Scored, observed: np.ndarray) -> Scored:
+    """Set the real fit's scores against other targets, (people, draws)."""
+    score, probability = (
+        None if array is None else np.broadcast_to(array, observed.shape)
+        for array in (scored.score, scored.probability)
+    )
+    assert score is not None
+    return replace(scored, observed=observed, score=score, probability=probability)

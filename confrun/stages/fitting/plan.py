@@ -1,0 +1,173 @@
+"""Who an analysis learns from and who it scores: all that its result depends on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from confrun.errors import InputError, some
+from confrun.stages.context import Run
+from confrun.stages.feature_set import FeatureSet
+from confrun.store.keys import fingerprint
+from confrun.store.results import Result
+from confrun.study.analyses import Analysis
+
+UNMATCHED = "{}_unmatched"
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Some of an analysis's people: their rows in `Plan.people`, and codes of who belongs together."""
+
+    rows: np.ndarray
+    families: np.ndarray | None = None
+    pairs: np.ndarray | None = None
+    paired: bool = False
+    """Whether the pairs were matched across the target's two classes."""
+
+    def within(self, rows: np.ndarray) -> "Sample":
+        """Keep only `rows`, which are sorted."""
+        places = np.searchsorted(self.rows, rows)
+        families, pairs = (c if c is None else c[places] for c in (self.families, self.pairs))
+        return Sample(rows, families, pairs, self.paired)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """One analysis with its people, sorted by id."""
+
+    name: str
+    place: str
+    """Where the analysis stands in the study file, for messages."""
+    analysis: Analysis
+    seed: int
+    features: dict[str, FeatureSet]
+    people: pd.DataFrame
+    train: Sample
+    tests: dict[str, Sample]
+    dropped: tuple[tuple[str, str, str], ...] = ()
+    """Cohort, participant and reason, for everyone left out of a test."""
+    matched_on: tuple[str, ...] = ()
+    family: str | None = None
+
+    @cached_property
+    def key(self) -> str:
+        """The key of the fit."""
+        samples = {name: vars(sample) for name, sample in {"": self.train, **self.tests}.items()}
+        digests = {name: [f.digest, f.signature] for name, f in self.features.items()}
+        return fingerprint(
+            self.analysis, self.seed, digests, self.people, samples, self.dropped, self.matched_on
+        )
+
+    @property
+    def classes(self) -> bool:
+        """Whether the target is two classes rather than a number."""
+        return isinstance(self.people[self.analysis.target].dtype, pd.CategoricalDtype)
+
+    @property
+    def has_test_set(self) -> bool:
+        """Whether anyone is scored besides those whom matching left out."""
+        return any(name in self.tests for name in self.analysis.test_cohorts)
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Say which analysis a problem belongs to."""
+        try:
+            yield
+        except InputError as error:
+            named = (
+                p if p.startswith(self.place) else f"{self.place}: {p}" for p in error.problems
+            )
+            raise InputError(*named) from None
+
+
+def make_plan(run: Run, name: str, features: dict[str, FeatureSet], cohorts: Result) -> Plan:
+    """Gather the analysis's people, leaving out of each test whoever is not independent of it."""
+    analysis, family = run.study.analyses[name], run.study.participants.family
+    place = run.file.at("analyses", name)
+    members = run.once("members", lambda: cohorts.table("members", text=["role", "pair"]))
+
+    def side(cohort: str, role: str) -> pd.Series:
+        chosen = members[(members["cohort"] == cohort) & (members["role"] == role)]
+        return chosen.set_index("participant_id")["pair"].sort_index()
+
+    train = side(analysis.cohort, "train")
+    if train.empty:
+        raise InputError(
+            f"{place}: cohort {analysis.cohort} has no one to train on. Change its `test`, or "
+            "train on another cohort and list this one in `test_on`."
+        )
+    sides = {cohort: side(cohort, "test") for cohort in analysis.test_cohorts}
+    if empty := [c for c, ids in sides.items() if ids.empty and c != analysis.cohort]:
+        raise InputError(
+            f"{place}: `test_on` names {some(empty)}, with no test side. Give it a `test`, such "
+            "as `all` or `20%`."
+        )
+    match = run.study.cohorts[analysis.cohort].match
+    if match and analysis.score_unmatched:
+        left = run.once("exclusions", lambda: cohorts.table("exclusions"))
+        left = left[(left["cohort"] == analysis.cohort) & (left["step"] == "match")]
+        unmatched = pd.Series(np.nan, pd.Index(left["participant_id"]).sort_values())
+        sides[UNMATCHED.format(analysis.cohort)] = unmatched
+
+    dropped: list[tuple[str, str, str]] = []
+    for cohort, scored in sides.items():
+        reasons = _reasons(
+            run, analysis, train.index, scored.index, cohort in analysis.test_cohorts
+        )
+        dropped += [(cohort, person, reason) for person, reason in reasons.items()]
+        sides[cohort] = scored.drop(reasons.index)
+        if len(scored) and sides[cohort].empty and cohort in analysis.test_cohorts:
+            raise InputError(
+                f"{place}: everyone on the test side of {cohort} is in the training set of "
+                f"{analysis.cohort} or related to someone there. Test on other people."
+            )
+
+    ids = train.index.append([scored.index for scored in sides.values()]).unique().sort_values()
+    columns = [*analysis.needed_columns, *analysis.subgroups, *([family] if family else [])]
+    people = run.participants.loc[ids, list(dict.fromkeys(columns))]
+
+    def sample(cohort: str, pairs: pd.Series) -> Sample:
+        rows, codes = ids.get_indexer(pairs.index), pd.factorize(pairs)[0]
+        families = pd.factorize(people[family].iloc[rows])[0] if family else None
+        codes = np.where(np.bincount(codes + 1)[codes + 1] == 2, codes, -1)
+        if (codes < 0).all():
+            return Sample(rows, families)
+        matching = run.study.cohorts[cohort].match
+        return Sample(rows, families, codes, bool(matching and matching.between == analysis.target))
+
+    return Plan(
+        name,
+        place,
+        analysis,
+        run.study.seed,
+        {feature: features[feature] for feature in run.study.features_of(name)},
+        people,
+        sample(analysis.cohort, train),
+        {cohort: sample(cohort, scored) for cohort, scored in sides.items() if len(scored)},
+        tuple(dropped),
+        (*match.exact, *match.within) if match else (),
+        family,
+    )
+
+
+def _reasons(
+    run: Run, analysis: Analysis, train: pd.Index, scored: pd.Index, asked_for: bool
+) -> pd.Series:
+    """Say why some of `scored` cannot be scored by a model of `train`."""
+    people, reasons = run.participants, pd.Series(None, scored, object)
+
+    def shares(column: str) -> pd.Series:
+        return people.loc[scored, column].isin(people.loc[train, column].unique())
+
+    if not asked_for:  # in a cohort that was asked for, an unseen level is an error
+        for column in [*analysis.correct_for, *analysis.preserve, analysis.batch]:
+            if column and isinstance(people[column].dtype, pd.CategoricalDtype):
+                reasons[~shares(column)] = f"no one in the training set has this {column}"
+    if family := run.study.participants.family:
+        reasons[shares(family)] = "related to someone in the training set"
+    reasons[scored.isin(train)] = "in the training set"
+    return reasons.dropna()

@@ -1,0 +1,144 @@
+"""One analysis's p-values, from draws that are stored in chunks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from confrun.inference.metrics import higher_is_better
+from confrun.inference.nulls import p_value
+from confrun.stages.context import Run
+from confrun.stages.fitting.design import FINAL, Design
+from confrun.stages.fitting.nulls import Refit, Rescore, tested_metrics
+from confrun.stages.fitting.plan import Plan
+from confrun.stages.fitting.run_fits import design_of, prepare_bases, sources_of
+from confrun.stages.fitting.scoring import CV, Scored
+from confrun.stages.fitting.weights import weight_tables, write_weights
+from confrun.store.keys import fingerprint
+from confrun.store.pieces import Pieces
+from confrun.store.results import Result
+from confrun.store.tables import write_table
+
+COLUMNS = "features cohort metric null shuffled observed p draws movable reason".split()
+LEAST_MOVABLE = 0.5
+CHUNK_DRAWS, CHUNK_CELLS, COSTLY_CHUNK_DRAWS = 250, 8e6, 5
+
+Job = Refit | Rescore
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some draws of one job."""
+
+    job: Job
+    start: int
+    stop: int
+    pieces: Pieces
+
+    @property
+    def key(self) -> str:
+        """Leave `stop` out, so that a chunk can grow."""
+        job = self.job
+        return fingerprint(job.design.plan.key, job.kind, job.shuffled, job.cohorts, self.start)
+
+
+def draw_chunk(chunk: Chunk) -> np.ndarray:
+    """Return the chunk's draws, computing only those that are not stored."""
+    stored = chunk.pieces.load(chunk.key)
+    parts = [stored["draws"]] if stored else []
+    done = chunk.start + sum(part.shape[1] for part in parts)
+    if done < chunk.stop:
+        with chunk.job.design.plan.blamed():
+            parts.append(chunk.job.draws(done, chunk.stop))
+        chunk.pieces.save(chunk.key, {"draws": np.hstack(parts)})
+    return np.hstack(parts)[:, : chunk.stop - chunk.start]
+
+
+def run_nulls(run: Run, plan: Plan, fitted: Result, key: str) -> None:
+    """Draw what is missing and publish `permute/<analysis>`."""
+    design, settings, name = design_of(run, plan), run.study.permute, f"permute/{plan.name}"
+    refit = design.learner.linear if settings.refit is None else settings.refit
+    if refit:
+        prepare_bases(run, sources_of(run, design))
+    with plan.blamed():
+        jobs = {job: _feasibility(job, refit) for job in _jobs(run, design, fitted, refit)}
+    pieces = run.store.pieces(name)
+    chunks = [
+        Chunk(job, start, min(start + _chunk_size(job), settings.draws), pieces)
+        for job, (_, reason) in jobs.items()
+        for start in range(0, 0 if reason else settings.draws, _chunk_size(job))
+    ]
+    drawn = run.map(draw_chunk, chunks, f"{plan.name}: permutations")
+    observed = fitted.table("metrics")
+    observed = observed[observed["subgroup"].isna()].set_index(["features", "cohort", "metric"])
+    rows, draws = [], []
+    for job, (movable, reason) in jobs.items():
+        labels = pd.MultiIndex.from_product(
+            [design.model_names, job.cohorts, tested_metrics(design)]
+        )
+        own = [part for chunk, part in zip(chunks, drawn, strict=True) if chunk.job is job]
+        null = np.hstack(own) if own else np.full((len(labels), settings.draws), np.nan)
+        for label, values in zip(labels, null, strict=True):
+            value = observed["value"][label]
+            usable = values[np.isfinite(values)]
+            why = reason or ("" if np.isfinite(value) and usable.size else "undefined here")
+            p = np.nan if why else p_value(value, usable, higher_is_better(label[2]))
+            count = 0 if why else usable.size
+            rows.append((*label, job.kind, job.shuffled, value, p, count, movable, why or None))
+            draws.append(values)
+    weights = weight_tables(run, design, fitted)
+    inputs = {f"fit/{plan.name}": plan.key}
+    with run.store.publish(name, key, settings=settings, inputs=inputs, seed=plan.seed) as folder:
+        write_table(pd.DataFrame(rows, columns=COLUMNS), folder / "pvalues.tsv")
+        np.save(folder / "draws.npy", np.array(draws).reshape(len(rows), settings.draws))
+        write_weights(plan, weights, folder / "weights")
+    pieces.keep_only(chunk.key for chunk in chunks)
+
+
+def _jobs(run: Run, design: Design, fitted: Result, refit: bool) -> Iterator[Job]:
+    sources = sources_of(run, design)
+    scored = {} if refit else _stored_scores(design, fitted)
+    for kind in dict.fromkeys(run.study.permute.nulls):
+        if kind == "confound" and not design.plan.analysis.audited:
+            continue
+        if design.outer_splits:
+            yield Refit(sources, kind, cross_validated=True)
+        if refit and design.plan.tests:
+            yield Refit(sources, kind, cross_validated=False)
+        yield from (Rescore(design, kind, cohort, models) for cohort, models in scored.items())
+
+
+def _stored_scores(design: Design, fitted: Result) -> dict[str, list[Scored]]:
+    """Read each test cohort's scores, one `Scored` per model."""
+    plan = design.plan
+    table = fitted.table("predictions", text=["observed", "predicted"])
+    table = table.set_index(["features", "cohort", "participant_id"]).sort_index()
+    fold = design.fold(FINAL)
+    observed = design.targets.of(fold)[1]
+    scored: dict[str, list[Scored]] = {}
+    for cohort, sample in plan.tests.items():
+        for model in design.model_names:
+            part = table.loc[model, cohort].loc[plan.people.index[sample.rows]]
+            probability = part[["probability"]].to_numpy(float) if plan.classes else None
+            target = observed[np.searchsorted(fold.held, sample.rows)]
+            one = Scored(sample, target, part[["score"]].to_numpy(float), probability)
+            scored.setdefault(cohort, []).append(one)
+    return scored
+
+
+def _feasibility(job: Job, refit: bool) -> tuple[float, str]:
+    """Return the share of people whom the job's null can move, and why it cannot be used."""
+    if job.cohorts == [CV] and not refit:
+        return np.nan, "cross-validation needs the model refitted: set `permute: {refit: true}`"
+    movable = job.null().movable
+    if movable < LEAST_MOVABLE:
+        return movable, f"only {movable:.0%} of the people can be exchanged with another"
+    return movable, ""
+
+
+def _chunk_size(job: Job) -> int:
+    design = job.design
+    if isinstance(job, Refit) and not design.learner.linear:
+        return COSTLY_CHUNK_DRAWS
+    return int(np.clip(CHUNK_CELLS // len(design.plan.people), 1, CHUNK_DRAWS))

@@ -1,0 +1,41 @@
+"""`permute`: permutation nulls and the weights of linear models."""
+
+from confrun.stages import fit
+from confrun.stages.context import Run
+from confrun.stages.fitting.plan import Plan
+from confrun.store.keys import fingerprint
+from confrun.store.results import Result
+
+
+def permute(run: Run) -> dict[str, Result]:
+    """Bring every analysis's nulls and weights up to date, and return them by analysis."""
+    fits = fit.fit(run)
+    for name, result in current(run).items():
+        if result is None:
+            from confrun.stages.fitting.run_nulls import run_nulls
+
+            plan = fit.plans(run)[name]
+            run_nulls(run, plan, fits[name], _key(run, plan))
+    return {name: run.store.require(f"permute/{name}") for name in fits}
+
+
+def current(run: Run) -> dict[str, Result | None]:
+    """Return each analysis's permutations if they are up to date; start none."""
+    return {name: _current(run, plan) for name, plan in fit.plans(run).items()}
+
+
+def stored(run: Run) -> dict[str, Result | None]:
+    """Do as `current`, by store name and without bringing any earlier stage up to date."""
+    known = fit.stored_plans(run)
+    return {
+        f"permute/{name}": _current(run, known[name]) if known else None
+        for name in run.study.analyses
+    }
+
+
+def _key(run: Run, plan: Plan) -> str:
+    return fingerprint(plan.key, run.study.permute)
+
+
+def _current(run: Run, plan: Plan) -> Result | None:
+    return run.store.current(f"permute/{plan.name}", _key(run, plan))

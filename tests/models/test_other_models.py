@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.svm import SVC
+
+from confrun.errors import InputError
+from confrun.models.combine import calibration
+from confrun.models.learner import values_of
+from confrun.stages.fitting.leakage import LeakageTask, check_leakage
+from tests.models import plain
+from tests.models.studies import design_from, real_fit, simulated, sources
+
+TRAIN, TEST = np.arange(80), np.arange(80, 110)
+
+
+def svc(x, y, fold, **values):
+    model = SVC(kernel="rbf", class_weight="balanced", tol=1e-8, **values)
+    return model.fit(x[fold.train], y[fold.train]).decision_function(x[fold.held])
+
+
+@pytest.mark.parametrize("width", [15, 400])
+@pytest.mark.parametrize("steps", [["pca", "correct"], ["pca"], ["scale"], [], list(plain.STEPS)])
+def test_svm_scores_equal_scikit_learn(width, steps):
+    x, people = simulated(110, width, classes=True)
+    columns, values = ["tiv"] * ("correct" in steps), {"C": 10.0, "gamma": 0.2 / width}
+    keys = {"steps": steps, "correct_for": columns, "parameters": values, "outer_folds": 2}
+    design = design_from({"x": x}, people, TRAIN, TEST, model="svm", **keys)
+    for name, fits in real_fit(design).items():
+        fold = design.fold(name)
+        prepared = plain.prepare(x, fold.train, plain.confounds_of(people, columns), steps)
+        expected = svc(prepared, design.targets.values[:, 0], fold, **values)
+        plain.assert_same_scores(fits["x"].score, expected, 1e-3)
+
+
+def test_bayesian_search_is_reproducible_and_picks_its_best_whole_trial():
+    x, people = simulated(110, 200, classes=True, signal=0.4)
+    tune = {"trials": 25, "folds": 3, "space": {"C": [1, 1e8], "gamma": [1e-7, 1]}}
+    design = design_from({"x": x}, people, TRAIN, TEST, model="svm", steps=["pca"], tune=tune)
+    first, second = (real_fit(design)["final"]["x"].choice for _ in range(2))
+    assert first.trials == second.trials
+    assert any(trial.folds < 3 for trial in first.trials)
+    y, chosen = design.targets.values[:, 0], values_of(first.setting)
+    accuracies = [
+        balanced_accuracy_score(
+            y[fold.held], svc(plain.prepare(x, fold.train, steps=["pca"]), y, fold, **chosen) > 0
+        )
+        for fold in design.split("final").tune
+    ]
+    least = min(trial.loss for trial in first.trials if trial.folds == 3)
+    assert np.mean(accuracies) == pytest.approx(1 - least)
+    assert np.mean(accuracies) > 0.7
+
+
+def test_calibration_uses_the_class_weights_and_keeps_the_order():
+    rng = np.random.default_rng(0)
+    y = (np.arange(500) < 100).astype(float)
+    scores = 1e-4 * (rng.normal(size=500) + y)
+    (intercept, slope), (level, flat) = calibration(
+        np.stack([scores, -scores])[..., None], np.stack([y, y]), balanced=True
+    )
+    soft, weights = np.where(y > 0, 251 / 252, 1 / 252), np.where(y > 0, 2.5, 0.625)
+    model = LogisticRegression(C=np.inf, tol=1e-10).fit(
+        np.tile(scores * 1e4, 2)[:, None],
+        np.repeat([1, 0], 500),
+        np.append(soft * weights, (1 - soft) * weights),
+    )
+    expected = model.predict_proba(scores[:, None] * 1e4)[:, 1]
+    np.testing.assert_allclose(expit(intercept + slope * scores), expected, atol=1e-5)
+    assert (expected[y > 0] > 0.5).mean() > 0.6
+    assert (level, flat) == pytest.approx((0, 0), abs=1e-9)
+
+
+def test_an_estimator_by_name_sees_the_columns_that_the_steps_leave():
+    x, people = simulated(110, 8)
+    keys = {
+        "steps": ["correct", "scale"],
+        "correct_for": ["tiv"],
+        "parameters": {"n_estimators": 5},
+    }
+    tune = {"space": {"max_depth": [1, 4, None]}, "folds": 2}
+    design = design_from(
+        {"x": x}, people, TRAIN, TEST, model="RandomForestRegressor", tune=tune, **keys
+    )
+    fitted = real_fit(design)["final"]["x"]
+    prepared = plain.prepare(x, TRAIN, plain.confounds_of(people, ["tiv"]), keys["steps"])
+    forest = RandomForestRegressor(
+        random_state=design.learner.seed, **values_of(fitted.choice.setting)
+    )
+    expected = forest.fit(prepared[TRAIN], people.y[TRAIN]).predict(prepared[TEST])
+    plain.assert_same_scores(fitted.score, expected)
+    assert len(fitted.choice.trials) == 3
+
+
+def test_an_estimator_that_refuses_its_parameters_is_the_users_error():
+    x, people = simulated(110, 8)
+    design = design_from({"x": x}, people, TRAIN, TEST, model="Lasso", parameters={"alpha": "big"})
+    with pytest.raises(InputError, match="Lasso cannot be fitted.*'alpha'"):
+        real_fit(design)
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_leakage_through_correction_is_caught(binary):
+    """Hamdan et al.: noise features, corrected for a copy of the target, before a forest."""
+    rng = np.random.default_rng(0)
+    _, people = simulated(300, 1, classes=True)
+    people["copy"] = people.y.cat.codes.astype(float)
+    x = rng.integers(2, size=(300, 10)).astype(float) if binary else rng.normal(size=(300, 10))
+    keys = {"steps": ["correct"], "correct_for": ["copy" if binary else "tiv"], "outer_folds": 3}
+    design = design_from({"x": x}, people, np.arange(300), model="RandomForestClassifier", **keys)
+    chosen = dict.fromkeys(design.split_names, {"n_estimators": 15})
+    row = check_leakage(LeakageTask(sources(design)[0], chosen)).iloc[0]
+    assert row.leaks == binary
+    assert row.value == pytest.approx(1 if binary else 0.5, abs=0.02 if binary else 0.12)
