@@ -1,0 +1,207 @@
+"""Open images, and read them one frame at a time."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from isal import igzip
+from nibabel.arrayproxy import ArrayProxy
+from nibabel.openers import ImageOpener
+
+from confrun.errors import InputError
+
+MAX_VOXELS = 512**3
+MAX_FRAMES = 100_000
+_SECONDS_PER_UNIT = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
+
+
+@contextmanager
+def reading(path: str, what: str) -> Iterator[None]:
+    """Turn whatever a library raises on a damaged file into a message that names the file."""
+    try:
+        yield
+    except (InputError, MemoryError, ImportError):
+        raise
+    except FileNotFoundError as error:
+        raise InputError(f"{error.filename or path}: there is no such file.") from error
+    except Exception as error:
+        cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
+        raise InputError(
+            f"{path}: cannot be read as {what} ({cause}). If it is damaged or cut short, "
+            "copy it again."
+        ) from error
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A box of voxels in world space. Hashable, so that plans can be cached by it."""
+
+    shape: tuple[int, ...]
+    entries: tuple[float, ...]
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], affine: np.ndarray) -> "Grid":
+        return cls(tuple(int(size) for size in shape), tuple(affine.ravel().tolist()))
+
+    @property
+    def affine(self) -> np.ndarray:
+        return np.reshape(self.entries, (4, 4))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The voxel's edges in mm, (3,)."""
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    def voxels(self, index: np.ndarray) -> np.ndarray:
+        """Voxel coordinates (3, n) of positions in a frame."""
+        return np.array(np.unravel_index(index, self.shape, order="F"))
+
+    def matches(self, other: "Grid") -> bool:
+        """Whether the grids are the same but for rounding."""
+        return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=1e-4)
+
+    def onto(self, other: "Grid") -> np.ndarray:
+        """The (4, 4) map from this grid's voxel coordinates to the other's."""
+        return np.linalg.solve(other.affine, self.affine)
+
+
+def transform(affine: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Apply a (4, 4) affine to (3, n) points."""
+    return affine[:3, :3] @ points + affine[:3, 3:]
+
+
+class Image:
+    """A volume or CIFTI file as a sequence of flat frames; x runs fastest within a volume."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        with reading(path, "an image"):
+            self.source: Any = nib.load(path)
+            self.grid: Grid | None = None
+            if isinstance(self.source, nib.Cifti2Image):
+                self.count, self.size = self.source.shape
+            else:
+                self.grid = self._read_grid()
+                self.count, self.size = math.prod(self.source.shape[3:]), math.prod(self.grid.shape)
+        if self.size > MAX_VOXELS or self.count > MAX_FRAMES:
+            raise InputError(
+                f"{path}: {self.count:,} frames of {self.size:,} voxels is past the limit of "
+                f"{MAX_FRAMES:,} frames of {MAX_VOXELS:,}. Resample or crop it."
+            )
+        if not self.size * self.count or self.source.get_data_dtype().kind not in "iuf":
+            raise InputError(f"{path}: holds no real numbers. Use an image of plain values.")
+
+    def _read_grid(self) -> Grid:
+        if not isinstance(self.source, nib.spatialimages.SpatialImage):
+            raise InputError(f"{self.path}: is a surface file. Use a volume or a CIFTI file.")
+        header, affine = self.source.header, self.source.affine
+        unplaced = isinstance(header, nib.Nifti1Header) and not (
+            header["sform_code"] or header["qform_code"]
+        )
+        if unplaced or not np.isfinite(affine).all() or not np.linalg.det(affine):
+            raise InputError(
+                f"{self.path}: its header does not place it in space (no valid sform or qform), "
+                "so left and right are unknown. Save it again with its orientation."
+            )
+        return Grid.of((*self.source.shape, 1, 1)[:3], affine)
+
+    def volume_grid(self) -> Grid:
+        if self.grid is None:
+            raise InputError(f"{self.path}: is a CIFTI file, where a volume is needed.")
+        return self.grid
+
+    def repetition_time(self) -> float | None:
+        """In seconds; None unless the header gives both a step and its unit."""
+        header = self.source.header
+        if self.grid is None:
+            axis = header.get_axis(0)
+            timed = isinstance(axis, nib.cifti2.SeriesAxis) and axis.unit == "SECOND"
+            step = axis.step if timed else 0.0
+        elif isinstance(header, nib.Nifti1Header):
+            step = float(str(header["pixdim"][4])) * _SECONDS_PER_UNIT.get(
+                header.get_xyzt_units()[1], 0.0
+            )
+        else:
+            step = 0.0
+        return step if 0 < step <= 30 else None
+
+    def frames(self) -> Iterator[np.ndarray]:
+        """Yield each (size,) frame, scaled. Only one is in memory for NIfTI, Analyze and MGH."""
+        with reading(self.path, "an image"):
+            proxy = self.source.dataobj
+            if self.grid is None:
+                yield from np.asanyarray(proxy)
+            elif type(proxy) is ArrayProxy:
+                yield from self._stream(proxy)
+            else:
+                yield from np.asanyarray(proxy).reshape(self.size, -1, order="F").T
+
+    def _stream(self, proxy: ArrayProxy) -> Iterator[np.ndarray]:
+        name = str(proxy.file_like)
+        opener: Any = igzip.open if name.lower().endswith((".gz", ".mgz")) else ImageOpener
+        length = self.size * proxy.dtype.itemsize
+        with opener(name, "rb") as stream:
+            stream.seek(proxy.offset)
+            for number in range(self.count):
+                raw = stream.read(length)
+                if len(raw) < length:
+                    raise EOFError(f"it ends in frame {number + 1} of {self.count}")
+                frame = np.frombuffer(raw, proxy.dtype)
+                if (proxy.slope, proxy.inter) != (1, 0):
+                    yield frame * np.float64(proxy.slope) + proxy.inter
+                else:
+                    yield frame.astype(proxy.dtype.newbyteorder("="), copy=False)
+            stream.read()  # gzip checks its checksum only at the very end
+
+    def map(self, volume: int | None = None) -> np.ndarray:
+        """The file's only frame, or the chosen one, (size,)."""
+        if volume is None and self.count > 1:
+            raise InputError(
+                f"{self.path}: holds {self.count} maps where one is needed. Use a file with one "
+                "map; for `images`, `volume` can choose it."
+            )
+        if (volume or 0) >= self.count:
+            raise InputError(
+                f"{self.path}: has no volume {volume}; it holds {self.count}, counted from 0."
+            )
+        (chosen,) = [frame for at, frame in enumerate(self.frames()) if at == (volume or 0)]
+        return chosen
+
+    def grayordinates(self) -> np.ndarray:
+        """A code for each CIFTI column, (size,): its structure and vertex, or its place in mm."""
+        with reading(self.path, "a dense CIFTI file"):
+            axis = self.source.header.get_axis(1)
+            if not isinstance(axis, nib.cifti2.BrainModelAxis):
+                raise InputError(
+                    f"{self.path}: is parcellated already. Use a dense file (dtseries, dscalar, "
+                    "dlabel), or save it as text with `wb_command -cifti-convert -to-text`."
+                )
+            codes = np.empty(self.size, np.int64)
+            structures = sorted(set(nib.cifti2.CIFTI_BRAIN_STRUCTURES.ciftiname.values()))
+            for name, part, model in axis.iter_structures():
+                if name in axis.nvertices:
+                    mesh = structures.index(name) * 2**24 + axis.nvertices[name]
+                    codes[part] = mesh * 2**24 + model.vertex
+                else:
+                    tenths = np.rint(10 * transform(axis.affine, model.voxel.T)).astype(np.int64)
+                    codes[part] = -np.ravel_multi_index(tuple(tenths + 2**15), (2**16,) * 3)
+            return codes
+
+    def grayordinate_names(self) -> list[str]:
+        """Such as `cortex_left_17` for a vertex and `thalamus_left_50_52_40` for a voxel."""
+        axis = self.source.header.get_axis(1)
+        return [
+            "_".join(
+                [
+                    name.removeprefix("CIFTI_STRUCTURE_").lower(),
+                    *map(str, [vertex] if vertex >= 0 else voxel),
+                ]
+            )
+            for name, vertex, voxel in zip(
+                axis.name.tolist(), axis.vertex.tolist(), axis.voxel.tolist(), strict=True
+            )
+        ]

@@ -1,0 +1,76 @@
+"""One map to its values in a mask."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from confrun.errors import InputError
+from confrun.imaging.images import Grid, Image
+from confrun.imaging.sampling import fill_gaps, sampler_for
+from confrun.imaging.space import Space
+
+
+def check_overlap(share: float, least: float, source: str) -> None:
+    """Refuse an image that has signal (finite, not 0) in too little of the mask or atlas."""
+    if share < least:
+        raise InputError(
+            f"{source}: has signal in only {share:.0%} of the mask or atlas. Is it in native "
+            "space, or empty? Use the normalised image; for thresholded maps, lower `min_overlap`."
+        )
+
+
+def columns_of(image: Image, space: Space) -> np.ndarray:
+    """The CIFTI file's column for each place of a CIFTI mask or atlas; -1 where it has none."""
+    if image.grid is not None or space.grid is not None:
+        raise InputError(
+            f"{image.path}: a CIFTI file needs a CIFTI mask or atlas (.dscalar.nii, .dlabel.nii), "
+            "and a volume needs a volume."
+        )
+    codes = image.grayordinates()
+    order = np.argsort(codes)
+    found = order[np.searchsorted(codes, space.places, sorter=order).clip(max=len(codes) - 1)]
+    return np.where(codes[found] == space.places, found, -1)
+
+
+@dataclass(frozen=True)
+class Masker:
+    """The features are the mask's places, whoever is read: no one changes another's row."""
+
+    mask: Space
+    min_overlap: float
+    max_missing: float
+
+    def read(self, path: str, volume: int | None) -> tuple[np.ndarray, int]:
+        """Return (places,) float32 values, and how many of them were filled in."""
+        image = Image(path)
+        frame = image.map(volume)
+        if image.grid is not None and self.mask.grid is not None:
+            return self.sample(frame, image.grid, path)
+        columns = columns_of(image, self.mask)
+        values = np.where(columns >= 0, frame[columns], np.nan).astype(np.float32)
+        if missing := np.count_nonzero(~np.isfinite(values)):
+            raise InputError(
+                f"{path}: {missing:,} of the mask's grayordinates are absent or not finite. Give "
+                "a `mask` that leaves them out (the medial wall?), on the same mesh."
+            )
+        check_overlap(np.count_nonzero(values) / len(values), self.min_overlap, path)
+        return values, 0
+
+    def sample(self, frame: np.ndarray, grid: Grid, source: str) -> tuple[np.ndarray, int]:
+        """The same for a flat frame that is in memory."""
+        sampler = sampler_for(grid, self.mask)
+        with np.errstate(over="ignore"):
+            frame = frame.astype(np.float32, copy=False)
+        closest = frame[sampler.closest]
+        known = sampler.in_view & np.isfinite(closest)
+        check_overlap(np.mean(known & (closest != 0)), self.min_overlap, source)
+        missing = int(np.count_nonzero(~known))
+        if missing > self.max_missing * len(known) or not known.any():
+            raise InputError(
+                f"{source}: {missing:,} of the mask's voxels ({missing / len(known):.1%}) are not "
+                "finite or lie outside the image. Use a tighter `mask`, or raise `max_missing` "
+                "to fill them from their neighbours."
+            )
+        if not np.isfinite(frame).all():
+            frame = fill_gaps(frame, grid, sampler.needed)
+        return sampler.sample(frame), missing

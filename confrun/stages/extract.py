@@ -1,0 +1,109 @@
+"""`extract`: tables and images to one feature matrix for each feature set."""
+
+from collections.abc import Collection
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from confrun.errors import InputError, some
+from confrun.stages import table_features
+from confrun.stages.extraction.matrix import Matrix
+from confrun.stages.extraction.sources import Entry, Source
+from confrun.stages.feature_set import FeatureSet
+from confrun.store.keys import fingerprint
+from confrun.store.results import Result
+from confrun.study.features import TableFeatures, TaskFeatures
+from confrun.study.joins import collected
+
+if TYPE_CHECKING:
+    from confrun.stages.context import Run
+
+
+def extract(run: "Run", names: Collection[str] | None = None) -> dict[str, FeatureSet]:
+    """Bring the feature sets up to date; problems are raised once all the rest is done."""
+    sets: dict[str, FeatureSet] = {}
+    problems: list[str] = []
+    for group in _groups(run, names):
+        with collected(problems):
+            sets |= run.once(("extract", group), partial(_extract, run, group))
+    if problems:
+        raise InputError(*dict.fromkeys(problems))
+    return {name: sets[name] for name in (run.study.features if names is None else names)}
+
+
+def stored(run: "Run") -> dict[str, Result | None]:
+    """Each feature set's current result or None, without reading anyone's images."""
+
+    def look(group: tuple[str, ...]) -> dict[str, Result | None]:
+        if source := _source(run, group):
+            return source.current()
+        return {name: run.store.current(f"extract/{name}", _table_key(run, name)) for name in group}
+
+    results: dict[str, Result | None] = {}
+    for group in _groups(run, None):
+        unchanging = not run.store.writable
+        results |= run.once(("stored", group), partial(look, group)) if unchanging else look(group)
+    return {f"extract/{name}": results[name] for name in run.study.features}
+
+
+def _groups(run: "Run", names: Collection[str] | None) -> list[tuple[str, ...]]:
+    """Task features that differ only in their contrast are extracted together."""
+    groups: dict[str, list[str]] = {}
+    for name, spec in run.study.features.items():
+        shared = isinstance(spec, TaskFeatures) and spec.model_dump_json(exclude={"contrast"})
+        groups.setdefault(shared or name, []).append(name)
+    wanted = set(run.study.features if names is None else names)
+    return [tuple(group) for group in groups.values() if wanted.intersection(group)]
+
+
+def _source(run: "Run", group: tuple[str, ...]) -> Source | None:
+    specs = {name: run.study.features[name] for name in group}
+    entries: dict[str, Entry] = {n: s for n, s in specs.items() if not isinstance(s, TableFeatures)}
+    return Source(run, entries, run.participants) if entries else None
+
+
+def _extract(run: "Run", group: tuple[str, ...]) -> dict[str, FeatureSet]:
+    source = _source(run, group)
+    results = source.up_to_date() if source else {name: _table(run, name) for name in group}
+    return {name: FeatureSet(result) for name, result in results.items()}
+
+
+def _table_inputs(run: "Run", name: str) -> list[str]:
+    return [run.store.digest(path) for path in table_features.input_files(run, name)]
+
+
+def _table_key(run: "Run", name: str) -> str:
+    return fingerprint(
+        run.study.features[name],
+        table_features.reading_settings(run),
+        _table_inputs(run, name),
+        run.participants.index,
+    )
+
+
+def _table(run: "Run", name: str) -> Result:
+    key = _table_key(run, name)
+    if result := run.store.current(f"extract/{name}", key):
+        return result
+    table = table_features.read_features(run, name)
+    values, empty = table.to_numpy(), table.isna().to_numpy()
+    complete = ~empty.any(axis=1)
+    if not complete.any():
+        worst = some(table.columns[np.argsort(-empty.sum(axis=0), kind="stable")], 3)
+        raise InputError(
+            f"{run.file.at('features', name)}: everyone has an empty cell, most often in {worst}. "
+            "List such columns under `exclude`."
+        )
+    excluded = dict.fromkeys(run.participants.index.difference(table.index), "no row in the table")
+    for row in np.flatnonzero(~complete):
+        excluded[table.index[row]] = f"no value for {some(table.columns[empty[row]], 3)}"
+    matrix = Matrix(
+        ids=table.index[complete].tolist(),
+        names=table.columns.tolist(),
+        rows=((values[row], 0) for row in np.flatnonzero(complete)),
+        excluded=excluded,
+        signature={"kind": "table"},
+    )
+    inputs = {"tables": _table_inputs(run, name)}
+    return matrix.publish(run, f"extract/{name}", key, run.study.features[name], inputs)

@@ -1,0 +1,1 @@
+"""The work behind `extract`: reading people, then publishing their rows."""

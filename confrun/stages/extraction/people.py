@@ -1,0 +1,99 @@
+"""Read everyone's files in parallel, saving each person's rows as they are done."""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+
+from confrun.errors import InputError
+from confrun.stages.extraction.readers import Reader, Row
+from confrun.stages.extraction.sources import Source
+from confrun.stages.person_files import Files, digests
+from confrun.store.keys import fingerprint
+from confrun.store.results import Store
+
+_BATCH_BYTES = 50_000_000
+_BATCH_PEOPLE = 100
+_LEAST_BATCHES = 24
+"""So that the progress bar moves, and workers finish together."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One person's digests, and either a problem or where their rows are saved."""
+
+    contents: list[str | None]
+    pieces: dict[str, str]
+    problem: str | None = None
+    names: tuple[str, ...] = ()
+    gaps: tuple[str, ...] = ()
+    """The names whose value is not finite."""
+
+
+@dataclass(frozen=True)
+class _Batch:
+    store: Store
+    reader: Reader
+    recipes: dict[str, str]
+    """By the name in the store, in the order of the reader's entries."""
+    people: list[Files]
+
+
+def read_people(source: Source, reader: Reader) -> dict[str, Outcome]:
+    """Make every row that is not saved yet."""
+    run, files = source.run, source.located.files
+    recipes = {
+        source.stored_as(name): fingerprint(reader.recipe(entry))
+        for name, entry in source.entries.items()
+    }
+    batches = [_Batch(run.store, reader, recipes, people) for people in batched([*files.values()])]
+    done = run.map(_read_batch, batches, f"Reading {' and '.join(source.entries)}")
+    return dict(zip(files, (outcome for batch in done for outcome in batch), strict=True))
+
+
+def batched(people: list[Files]) -> list[list[Files]]:
+    """People with small files go together; the first person's size stands for everyone's."""
+    if not people:
+        return []
+    each = sum(os.path.getsize(path) for path in people[0].values())  # noqa: PTH202
+    size = max(1, min(_BATCH_PEOPLE, _BATCH_BYTES // (each + 1), len(people) // _LEAST_BATCHES))
+    return [people[start : start + size] for start in range(0, len(people), size)]
+
+
+def _read_batch(batch: _Batch) -> list[Outcome]:
+    outcomes, seen = [], {}
+    for files in batch.people:
+        contents = digests(files, batch.store.digest)
+        roles = [place[1:] for place in files]
+        keys = {name: fingerprint(made, roles, contents) for name, made in batch.recipes.items()}
+        try:
+            row = _row(batch, files, keys)
+        except InputError as error:
+            outcomes.append(Outcome(contents, {}, " ".join(error.problems)))
+            continue
+        names = tuple(row["names"].tolist()) if "names" in row else ()
+        flat = names and row["values"].ndim == 1
+        gaps = tuple(row["names"][~np.isfinite(row["values"])].tolist()) if flat else ()
+        outcomes.append(Outcome(contents, keys, None, seen.setdefault(names, names), gaps))
+    return outcomes
+
+
+def _row(batch: _Batch, files: Files, keys: dict[str, str]) -> Row:
+    """Return the first entry's row, after making sure that every entry's is saved."""
+    saved = [batch.store.pieces(name).load(key) for name, key in keys.items()]
+    if saved[0] is not None and None not in saved:
+        return saved[0]
+    rows = batch.reader.read(files)
+    for (name, key), row in zip(keys.items(), rows, strict=True):
+        if "names" not in row or row["values"].ndim > 1:
+            _require_finite(row["values"], files)
+        batch.store.pieces(name).save(key, row)
+    return rows[0]
+
+
+def _require_finite(values: np.ndarray, files: Files) -> None:
+    if not np.isfinite(values).all():
+        raise InputError(
+            f"{next(iter(files.values()))}: its values are too large to compute with. Is the "
+            "file damaged?"
+        )

@@ -1,0 +1,241 @@
+"""For each kind of entry, how one person's files become rows.
+
+A reader holds the entry and its mask or atlas, and goes to the workers with each batch.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
+from os.path import commonprefix
+from typing import Any
+
+import numpy as np
+
+from confrun.errors import InputError
+from confrun.imaging import cat12, freesurfer, text
+from confrun.imaging.images import Image
+from confrun.imaging.regions import region_means
+from confrun.imaging.space import Space, load_mask
+from confrun.imaging.voxels import Masker
+from confrun.stages.extraction import tables
+from confrun.stages.extraction.sources import Entry, Source
+from confrun.stages.person_files import Files
+from confrun.study import features as kinds
+
+Row = dict[str, np.ndarray]
+"""`values`; `names` if they come from the person's files; `filled` if any voxel was."""
+
+TIME_HINT = "If time runs the other way in these files, set `time_in`."
+_IMAGE_SUFFIXES = (".nii", ".gz", ".bz2", ".img", ".hdr", ".mgh", ".mgz", ".mnc", ".head", ".gii")
+_CIFTI_SUFFIXES = (".dscalar.nii", ".dtseries.nii")
+_PATHS = {"images", "files", "runs", "mask", "labels", "networks", "bvals", "bvecs"}
+_ONLY_AFTER_READING = {"columns", "exclude", "voxel_size"}
+_OF_THE_DATA_SET = {
+    *("min_overlap", "max_missing", "min_frames", "tr", "time_in", "volume", "skip_frames"),
+    *("slice_time_ref", "grad_dev", "warp"),
+}
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads entries that share their files."""
+
+    entries: Sequence[Entry]
+    space: Space | None = None
+
+    def read(self, files: Files) -> list[Row]:
+        """One row for each entry."""
+        entry = self.entries[0]
+        match entry:
+            case kinds.Derive():
+                return [{"values": np.array([_derived(entry, list(files.values()))])}]
+            case kinds.FreesurferFeatures():
+                return [_named(freesurfer.read_regions(list(files.values()), entry.measures))]
+            case kinds.Cat12RegionFeatures():
+                return [_named(cat12.read_regions(files[("files",)], entry.atlas, entry.measures))]
+            case kinds.ConnectivityFeatures():
+                return [_covariances(entry, files, self.space)]
+        assert self.space is not None
+        match entry:
+            case kinds.VoxelFeatures():
+                return [_filled(*_masker(entry, self.space).read(files[("images",)], entry.volume))]
+            case kinds.RegionFeatures():
+                image = Image(files[("images",)])
+                frames = [image.map(entry.volume)]
+                return [{"values": region_means(image, frames, self.space, entry.min_overlap)[0]}]
+            case kinds.DiffusionFeatures():
+                return [{"values": _anisotropy(entry, files, self.space)}]
+        tasks = [entry for entry in self.entries if isinstance(entry, kinds.TaskFeatures)]
+        return _contrasts(tasks, files, self.space)
+
+    def recipe(self, entry: Entry) -> dict[str, Any]:
+        """Everything but the files' contents that a person's row depends on."""
+        if isinstance(entry, kinds.Derive):
+            read_as = next(iter(entry.patterns()))[0]
+            return {"kind": "derive", "from": read_as, "column": entry.measure}
+        recipe = entry.model_dump(mode="json", exclude=_PATHS | _ONLY_AFTER_READING)
+        if isinstance(entry, kinds.DiffusionFeatures):
+            recipe |= {"grad_dev": bool(entry.grad_dev), "warp": bool(entry.warp)}
+        if isinstance(entry, kinds.ConnectivityFeatures):
+            recipe["runs"] = len(entry.runs[0])
+        if self.space is not None:
+            recipe["mask" if self.space.labels is None else "atlas"] = self.space.digest
+        return recipe
+
+    def signature(self, entry: Entry) -> dict[str, Any]:
+        """What another study's features must share with these for one model to fit both."""
+        return {key: v for key, v in self.recipe(entry).items() if key not in _OF_THE_DATA_SET}
+
+
+def make_reader(source: Source) -> Reader:
+    """Load the mask or atlas, and the kind's libraries, once and before any worker starts."""
+    entry, space = source.entry, None
+    if isinstance(entry, kinds.Masked):
+        space = _mask(entry, source)
+    elif ("atlas",) in source.fixed:
+        space = tables.read_atlas(source.fixed)
+    if isinstance(entry, kinds.TaskFeatures | kinds.DiffusionFeatures):
+        if space is not None and space.grid is None:
+            raise InputError(
+                f"{source.run.file.at(*source.place(next(iter(source.entries))))}: this kind needs "
+                "a volume as its mask or atlas, not a CIFTI file."
+            )
+    if isinstance(entry, kinds.ConnectivityFeatures | kinds.TaskFeatures | kinds.DiffusionFeatures):
+        _import(entry.kind)
+    return Reader(list(source.entries.values()), space)
+
+
+def _import(kind: str) -> None:
+    try:
+        import_module(f"confrun.imaging.{kind}")
+    except ModuleNotFoundError as error:
+        if error.name not in ("dipy", "fsl"):
+            raise
+        raise InputError(
+            "`kind: diffusion` needs DIPY and fslpy. Install confrun with its extra: "
+            "pip install 'confrun[diffusion]'."
+        ) from None
+
+
+def _mask(entry: kinds.Masked, source: Source) -> Space:
+    if entry.mask is None and (image := first_cifti(source)):
+        return Space(None, image.grayordinates())
+    return load_mask(source.fixed.get(("mask",)), entry.voxel_size)
+
+
+def first_cifti(source: Source) -> Image | None:
+    """The first person's map that is a readable CIFTI file."""
+    for files in source.located.files.values():
+        if (path := files.get(("images",), "")).lower().endswith(_CIFTI_SUFFIXES):
+            with suppress(InputError):
+                return Image(path)
+    return None
+
+
+def _masker(entry: kinds.Masked, mask: Space) -> Masker:
+    return Masker(mask, entry.min_overlap, entry.max_missing)
+
+
+def _named(values: dict[str, float]) -> Row:
+    return {"values": np.array(list(values.values())), "names": np.array(list(values))}
+
+
+def _filled(values: np.ndarray, count: int) -> Row:
+    return {"values": values} | ({"filled": np.array(count)} if count else {})
+
+
+def _derived(entry: kinds.Derive, paths: list[str]) -> float:
+    if entry.cat12:
+        return cat12.read_measure(paths[0], entry.measure or "tiv")
+    if entry.freesurfer:
+        return freesurfer.read_measure(paths[0], entry.measure or "eTIV")
+    return float(np.mean([text.mean_motion(path) for path in paths]))
+
+
+def _anisotropy(entry: kinds.DiffusionFeatures, files: Files, atlas: Space) -> np.ndarray:
+    from confrun.imaging import diffusion
+
+    scan = Image(files[("images",)])
+    scheme = diffusion.read_scheme(files[("bvals",)], files[("bvecs",)], scan.count, entry.max_b)
+    points = diffusion.locate(atlas, scan, files.get(("warp",)))
+    deviation = files.get(("grad_dev",))
+    return diffusion.region_anisotropy(scan, scheme, deviation, points, atlas, entry.min_overlap)
+
+
+def _confounds(entry: kinds.Timed, path: str | None, frames: int) -> np.ndarray | None:
+    return None if path is None else text.read_confounds(path, entry.confound_columns, frames)
+
+
+def _covariances(entry: kinds.ConnectivityFeatures, files: Files, atlas: Space | None) -> Row:
+    from confrun.imaging.connectivity import Cleaning
+
+    low, high = entry.band_pass or (None, None)
+    scaled = entry.measure == "correlation"
+    cleaning = Cleaning(entry.skip_frames, entry.min_frames, entry.detrend, low, high, scaled)
+    covariances, regions = [], None
+    for place, path in files.items():
+        if place[-1] != "series":
+            continue
+        confounds = files.get((*place[:-1], "confounds"))
+        if path.lower().endswith(_IMAGE_SUFFIXES):
+            if atlas is None:
+                raise InputError(f"{path}: is an image, so the feature set needs an `atlas`.")
+            image = Image(path)
+            tr = entry.tr or image.repetition_time()
+            cleaning.filter_at(tr, path)  # refuse before reading a gigabyte
+            nuisance = _confounds(entry, confounds, image.count)
+            series = region_means(image, image.frames(), atlas, entry.min_overlap)
+            names = [str(label) for label in atlas.names]
+        else:
+            tr = entry.tr
+            series, names = _text_series(entry, path, atlas, regions)
+            nuisance = _confounds(entry, confounds, len(series))
+        regions = names
+        covariances.append(cleaning.covariance(series, names, nuisance, tr, path))
+    return {"values": np.array(covariances), "names": np.array(regions)}
+
+
+def _text_series(
+    entry: kinds.ConnectivityFeatures, path: str, atlas: Space | None, earlier: list[str] | None
+) -> tuple[np.ndarray, list[str]]:
+    """(frames, regions) and the regions' names, in the order of the person's earlier runs."""
+    table = text.read_series(path, entry.time_in == "columns")
+    count = table.values.shape[1]
+    labels = list(atlas.names) if atlas else range(1, count + 1)
+    names = table.header or [str(label) for label in labels]
+    wanted = earlier or names
+    if len(labels) != count or sorted(names) != sorted(wanted):
+        raise InputError(
+            f"{path}: its {count} regions are not the {len(earlier or labels)} of "
+            f"{'the first run' if earlier else 'the atlas'}. {TIME_HINT}"
+        )
+    position = {name: column for column, name in enumerate(names)}
+    return table.values[:, [position[name] for name in wanted]], wanted
+
+
+def _contrasts(entries: list[kinds.TaskFeatures], files: Files, mask: Space) -> list[Row]:
+    from confrun.imaging.task import Event, Run, TaskModel
+
+    entry, runs = entries[0], []
+    for number in range(len(entry.runs)):
+        image = Image(files["runs", number, "bold"])
+        tr = entry.tr or image.repetition_time()
+        if tr is None:
+            raise InputError(
+                f"{image.path}: its header gives no repetition time with a unit. Set `tr`, in "
+                "seconds."
+            )
+        if source := files.get(("runs", number, "events")):
+            events = tables.read_bids_events(source, entry.conditions)
+        else:
+            paths = {name: files["runs", number, "events", name] for name in entry.conditions}
+            events = [e for name, path in paths.items() for e in tables.read_fsl_events(path, name)]
+            source = commonprefix(list(paths.values())) + "*" * (len(paths) > 1)
+        confounds = _confounds(entry, files.get(("runs", number, "confounds")), image.count)
+        runs.append(Run(image, tr, tuple(Event(*event) for event in events), confounds, source))
+    contrasts = [entry.contrast for entry in entries]
+    model = TaskModel(
+        _masker(entry, mask), contrasts, entry.smoothing, entry.high_pass, entry.slice_time_ref
+    )
+    return [_filled(*result) for result in model.read(runs)]

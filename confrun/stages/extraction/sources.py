@@ -1,0 +1,82 @@
+"""What a feature set or a derived column is made from, and the key that follows from it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from confrun.stages.person_files import Files, Located, digests, fixed_files, locate
+from confrun.store.keys import fingerprint
+from confrun.store.results import Result
+from confrun.study.features import Derive, FileFeatures
+
+if TYPE_CHECKING:
+    from confrun.stages.context import Run
+
+Entry = FileFeatures | Derive
+Contents = Mapping[str, list[str | None]]
+"""The digests of each person's files."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """Entries that read the same files: one, or task contrasts that share a fit."""
+
+    run: "Run"
+    entries: dict[str, Entry]
+    people: pd.DataFrame
+
+    @property
+    def entry(self) -> Entry:
+        return next(iter(self.entries.values()))
+
+    def place(self, name: str) -> tuple[str, ...]:
+        """Where the entry is in the study file."""
+        derived = isinstance(self.entry, Derive)
+        return ("participants", "derive", name) if derived else ("features", name)
+
+    def stored_as(self, name: str) -> str:
+        if isinstance(self.entry, Derive):
+            return "derive/" + re.sub(r"\W", "_", name)
+        return f"extract/{name}"
+
+    @cached_property
+    def located(self) -> Located:
+        return locate(self.run.file, self.entry, self.people)
+
+    @cached_property
+    def fixed(self) -> Files:
+        return fixed_files(self.run.file, self.entry, *self.place(next(iter(self.entries))))
+
+    def inputs(self, contents: Contents) -> dict[str, Any]:
+        """Digests, for the key and the manifest: of each shared file, and of everyone's files."""
+        places = (".".join(map(str, place)) for place in self.fixed)
+        shared = dict(zip(places, digests(self.fixed, self.run.store.digest), strict=True))
+        return shared | {"people": fingerprint(contents, list(self.located.missing))}
+
+    def key(self, name: str, contents: Contents) -> str:
+        missing_files = self.run.study.participants.missing_files
+        return fingerprint(self.entries[name], missing_files, self.inputs(contents))
+
+    def current(self, contents: Contents | None = None) -> dict[str, Result | None]:
+        """The current results by name; without `contents`, no person's file is read for this."""
+        store = self.run.store
+        if contents is None:
+            files = self.located.files
+            contents = {person: digests(files[person], store.known_digest) for person in files}
+        return {
+            name: store.current(self.stored_as(name), self.key(name, contents))
+            for name in self.entries
+        }
+
+    def up_to_date(self) -> dict[str, Result]:
+        """Bring every entry up to date."""
+        results = {name: result for name, result in self.current().items() if result}
+        if len(results) == len(self.entries):
+            return results
+        from confrun.stages.extraction.rows import extract_source
+
+        return extract_source(self)

@@ -1,0 +1,96 @@
+"""Which files each person has, found without reading any."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from confrun.errors import InputError, some
+from confrun.study.features import Place, Reads
+from confrun.study.load import StudyFile
+from confrun.study.paths import fill_all
+
+if TYPE_CHECKING:
+    from confrun.stages.context import Run
+
+Files = dict[Place, str]
+"""One person's paths, by the place of their pattern in the entry."""
+
+UNREADABLE = "unreadable"
+
+
+@dataclass(frozen=True)
+class Located:
+    """The files of the people who have them all, and what each other person lacks."""
+
+    files: dict[str, Files]
+    missing: dict[str, str]
+
+
+def locate(file: StudyFile, entry: Reads, people: pd.DataFrame) -> Located:
+    """Give each person the first of the entry's lines whose files all exist."""
+    lines = [
+        {place: fill_all(file, pattern, people) for place, pattern in line.items()}
+        for line in entry.lines()
+    ]
+    patterns, found, missing = entry.patterns(), {}, {}
+    for row, person in enumerate(people.index.tolist()):
+        shortfalls = []
+        for line in lines:
+            files = {place: paths[row] or "" for place, paths in line.items()}
+            absent = [place for place, path in files.items() if not os.path.isfile(path)]  # noqa: PTH113
+            if not absent:
+                found[person] = files
+                break
+            shortfalls.append([_why_absent(files[place], patterns[place]) for place in absent])
+        else:
+            missing[person] = some(min(shortfalls, key=len), 3) + "."
+    return Located(found, missing)
+
+
+def _why_absent(path: str, pattern: str) -> str:
+    if not path:
+        return f"an empty cell leaves {pattern} unfilled"
+    if os.path.islink(path):  # noqa: PTH114 (false for overlong names)
+        return f"{path} is a link to nothing (not yet fetched?)"
+    if "*" in pattern:
+        return f"there is no file {path} (a person's path takes no wildcards)"
+    return f"there is no file {path}"
+
+
+def digests(files: Files, digest: Callable[[Path], str | None]) -> list[str | None]:
+    """Each file's digest, by `Store.digest` or `Store.known_digest`."""
+    found: list[str | None] = []
+    for path in files.values():
+        found.append(UNREADABLE)
+        with suppress(OSError):
+            found[-1] = digest(Path(path))
+    return found
+
+
+def fixed_files(file: StudyFile, entry: Reads, *at: str) -> Files:
+    """The entry's masks, atlases and label tables, all of which must be there."""
+    files = {place: str(file.resolve(text)) for place, text in entry.fixed_files().items()}
+    absent = [
+        f"{file.at(*at, *place)}: there is no readable file {path}. Check the path."
+        for place, path in files.items()
+        if not (os.path.isfile(path) and os.access(path, os.R_OK))  # noqa: PTH113
+    ]
+    if absent:
+        raise InputError(*absent)
+    return files
+
+
+def missing_files(run: "Run", people: pd.DataFrame | None = None) -> dict[str, dict[str, str]]:
+    """Who lacks what, by entry such as `features.rest`, for the entries where anyone does."""
+    people = run.participants if people is None else people
+    entries: dict[str, Reads] = {
+        **{f"participants.derive.{name}": d for name, d in run.study.participants.derive.items()},
+        **{f"features.{name}": spec for name, spec in run.study.features.items() if spec.lines()},
+    }
+    missing = {name: locate(run.file, entry, people).missing for name, entry in entries.items()}
+    return {name: lacking for name, lacking in missing.items() if lacking}
