@@ -1,0 +1,112 @@
+"""The `match` stage: who is in each cohort, in which pair, and on which side."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from confrun.stages import extract
+from confrun.stages.context import Run
+from confrun.stages.feature_set import FeatureSet
+from confrun.store.keys import fingerprint
+from confrun.store.results import Result
+from confrun.store.tables import write_table
+from confrun.study.schema import Study
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What the analyses that train or test on one cohort ask of its people."""
+
+    columns: list[str]
+    features: list[str]
+    classes: list[str]
+    """The two-class targets that are trained on it."""
+
+
+def match(run: Run) -> Result:
+    """Bring the cohorts up to date, and first the feature sets that their people must have."""
+    return run.once("match", lambda: _match(run))
+
+
+def stored(run: Run) -> dict[str, Result | None]:
+    """Return the result if it is current, doing no work."""
+    extracted = extract.stored(run)
+    results = {name: extracted[f"extract/{name}"] for name in _modelled(run.study)}
+    sets = {name: FeatureSet(result) for name, result in results.items() if result}
+    current = len(sets) == len(results)
+    return {"match": run.store.current("match", _key(run, sets)) if current else None}
+
+
+def source_ids(run: Run, cohort: str) -> list[str]:
+    """Return the cohort's people before matching, sorted."""
+    members, exclusions = run.once("match tables", lambda: _people_tables(match(run)))
+    people = pd.concat([members, exclusions[exclusions["step"] == "match"]])
+    return sorted(people["participant_id"][people["cohort"] == cohort])
+
+
+def _people_tables(result: Result) -> tuple[pd.DataFrame, pd.DataFrame]:
+    return result.table("members"), result.table("exclusions")
+
+
+def _match(run: Run) -> Result:
+    names = _modelled(run.study)
+    sets = extract.extract(run, names) if names else {}
+    key = _key(run, sets)
+    if result := run.store.current("match", key):
+        return result
+    from confrun.stages.match_cohorts import build_cohorts
+    from confrun.stages.match_tables import result_tables, summary
+
+    cohorts = build_cohorts(run, _needs(run), sets)
+    settings = {"cohorts": run.study.cohorts, "family": run.study.participants.family}
+    inputs = {"participants": fingerprint(_table(run))}
+    with run.store.publish(
+        "match", key, settings=settings, inputs=inputs, seed=run.study.seed
+    ) as folder:
+        for name, table in result_tables(cohorts).items():
+            write_table(table, folder / f"{name}.tsv")
+    for cohort in cohorts:
+        run.say(summary(cohort))
+    result = run.store.open("match")
+    assert result is not None
+    return result
+
+
+def _modelled(study: Study) -> list[str]:
+    return sorted({name for analysis in study.analyses for name in study.features_of(analysis)})
+
+
+def _needs(run: Run) -> dict[str, Needs]:
+    study, needs = run.study, {}
+    for cohort in study.cohorts:
+        users = {n: a for n, a in study.analyses.items() if cohort in (a.cohort, *a.test_cohorts)}
+        targets = {analysis.target for analysis in users.values() if analysis.cohort == cohort}
+        needs[cohort] = Needs(
+            columns=sorted({c for analysis in users.values() for c in analysis.needed_columns}),
+            features=sorted({features for name in users for features in study.features_of(name)}),
+            classes=sorted(name for name in targets if run.participants[name].dtype != float),
+        )
+    return needs
+
+
+def _table(run: Run) -> pd.DataFrame:
+    """Return the columns whose values the cohorts depend on."""
+    used = {column for cohort in run.study.cohorts.values() for column in cohort.columns}
+    used |= {column for needs in _needs(run).values() for column in needs.classes}
+    used |= {run.study.participants.family or ""}
+    return run.participants[sorted(used & set(run.participants))]
+
+
+def _key(run: Run, sets: Mapping[str, FeatureSet]) -> str:
+    """Of an analysis's columns and features, only who lacks them counts."""
+    lacking = {
+        cohort: [
+            needs.classes,
+            run.participants[needs.columns].isna().loc[:, lambda empty: empty.any()],
+            {name: sets[name].excluded for name in needs.features if sets[name].excluded},
+        ]
+        for cohort, needs in _needs(run).items()
+    }
+    study = run.study
+    return fingerprint(study.cohorts, study.participants.family, study.seed, _table(run), lacking)

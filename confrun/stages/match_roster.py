@@ -1,0 +1,55 @@
+"""One cohort while it is being made: who is left, and why the others are not."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from confrun.cohorts.candidates import Pool
+
+
+class Drop(NamedTuple):
+    """People who left for one reason. The reason names no one; a `detail` may."""
+
+    step: str
+    reason: str
+    details: dict[str, str | None]
+    remaining: int
+
+
+@dataclass
+class Roster:
+    name: str
+    origin: str
+    people: pd.DataFrame
+    pair: pd.Series
+    """Each paired person's pair, by id."""
+    tested: pd.Index | None = None
+    """The test side, once it is chosen."""
+    pool: Pool | None = None
+    """The people before matching, if the cohort is matched."""
+    upper_bound: int | None = None
+    drops: list[Drop] = field(default_factory=list)
+
+    def keep(
+        self, kept: np.ndarray, step: str, reason: str, details: Mapping[str, str] | None = None
+    ) -> None:
+        """Drop everyone who is not `kept`, (people,), and record why."""
+        dropped = {person: (details or {}).get(person) for person in self.people.index[~kept]}
+        self.people = self.people[kept]
+        if dropped or step in ("where", "match"):
+            self.drops.append(Drop(step, reason, dropped, len(self.people)))
+
+    @property
+    def in_test(self) -> np.ndarray:
+        """Who is on the test side, (people,)."""
+        return self.people.index.isin([] if self.tested is None else self.tested)
+
+    @property
+    def pairs(self) -> np.ndarray:
+        """Codes (people,) of the pairs that are whole and on one side, from 0; otherwise -1."""
+        pair = self.pair.reindex(self.people.index)
+        whole = pair.groupby([pair, self.in_test]).transform("size") == 2
+        return pd.factorize(pair.where(whole))[0]
