@@ -24,18 +24,23 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _one_value_is_a_list(cls, data: Any) -> Any:
+    def _as_meant(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        lists = {
-            field.alias or name
-            for name, field in cls.model_fields.items()
-            if all(get_origin(form) is list for form in alternatives(field.annotation))
-        }
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
         return {
-            key: [value] if key in lists and isinstance(value, str | int | float) else value
+            key: _as_meant(value, alternatives(fields[key].annotation)) if key in fields else value
             for key, value in data.items()
         }
+
+
+def _as_meant(value: Any, forms: list[Any]) -> Any:
+    """One value stands for a list of one, and `true` is not the number 1."""
+    if isinstance(value, str | int | float) and all(get_origin(form) is list for form in forms):
+        return [value]
+    if isinstance(value, bool) and all(form in (int, float, str) for form in forms):
+        return label(value)
+    return value
 
 
 def alternatives(annotation: Any) -> list[Any]:

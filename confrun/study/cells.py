@@ -106,7 +106,7 @@ def _refuse_cells(cells: pd.Series, place: str) -> None:
     examples = [f"{cell[:30]!r} ({row}{index})" for index, cell in cells.drop_duplicates().items()]
     remedy = (
         "Write every number with the same decimal mark and no thousands separator."
-        if cells.str.fullmatch(r"[+-]?[0-9]+([,.' ][0-9]+)+").all()
+        if cells.str.fullmatch("[+-]?[0-9]+([,.' \xa0][0-9]+)+").all()
         else "Correct the table; or in a study file, list a missing-value code under "
         "`participants.missing`, give a number under `recode`, or make it a category under `types`."
     )

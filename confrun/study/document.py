@@ -61,7 +61,7 @@ def read_document(path: Path) -> Document:
                 f"{path} is larger than a study file may be ({MOST_BYTES // 1000} kB). "
                 "Keep lists of people in a table, and select them with `where`."
             )
-        text = path.read_text(encoding="utf-8-sig")
+        text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
         data = _value(yaml.compose(text, Loader=_ShallowLoader), (), document)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. `confrun init` writes a study file.") from None
@@ -122,7 +122,7 @@ def _mapping(node: yaml.MappingNode, place: Place, document: Document) -> dict[s
                 f"{document.name}, line {_line(key_node)}: a key must be one word or number. "
                 "Put a path that starts with { in quotes."
             )
-        key = unicodedata.normalize("NFC", key_node.value).strip()
+        key = key_node.value.strip()
         first = document.lines.get((*place, key))
         document.lines[*place, key] = _line(key_node)
         if key in own:
@@ -158,16 +158,16 @@ def _line(node: yaml.Node) -> int:
 
 
 def _syntax_problem(name: str, text: str, error: Exception) -> str:
-    """Name the line, and the likeliest cause that can be seen on it."""
+    """Name the line, and the likeliest cause that can be seen on it or just above."""
     if isinstance(error, yaml.reader.ReaderError):
         number = text.count("\n", 0, error.position) + 1
         return f"{name}, line {number}: there is a control character. Save it as UTF-8 text."
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         return f"{name}: a backslash in double quotes starts an escape. Write paths with /."
     number = error.problem_mark.line + 1
-    line = "".join(text.split("\n")[number - 1 : number])
+    line = "\n".join(text.split("\n")[max(number - 2, 0) : number])
     remedies = {
-        r"^\s*```": "Remove the ``` lines around the text.",
+        "```": "Remove the ``` lines around the text.",
         r"\t": "Replace the tab with spaces.",
         "\N{NO-BREAK SPACE}": "Replace the no-break space with a plain one.",
         r'"[^"]*\\': "Write paths with /, or in single quotes.",

@@ -148,8 +148,10 @@ class Tables:
 def _keyed(table: TableFile, position: int, positions: list[int], key: str) -> pd.DataFrame:
     cells = table.read([position, *positions])
     ids, name = cells.iloc[:, 0], table.names[position]
+    if ids.empty:
+        raise InputError(f"{table.path} has no ids. Name their column under `participants.id`.")
     faults = {
-        "has no id. Fill it in, or remove the row (of units or notes?).": ids == "",
+        "has no id. Fill it in, or remove the row (of units or notes?).": is_missing(ids),
         "repeats the header. Remove the row.": ids == name,
         "is a summary, not a person. Remove the row.": ids.str.lower().isin(SUMMARY_ROWS),
         "has a line break or a control character in its id.": ids.str.contains(r"[\x00-\x1f]"),

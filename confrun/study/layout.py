@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+import pyarrow as pa
+
 from confrun.errors import InputError
 from confrun.study.base import folded
 
@@ -18,6 +20,8 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 FRACTION = re.compile(r"-?[0-9]*[.,][0-9]*[1-9][0-9]*")
 COMMA_NUMBER = r"^[+-]?[0-9]*,[0-9]+([eE][+-]?[0-9]+)?$"
 COMMA_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2},[0-9]{3}$"
+POINT_NUMBER = r"^[+-]?[0-9]*\.[0-9]+([eE][+-]?[0-9]+)?$"
+POINT_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,12 @@ class Layout:
     header_lines: int
     names: list[str]
     decimal_comma: bool
+
+    def open(self) -> pa.NativeFile:
+        """Return the text as a stream of bytes."""
+        if isinstance(self.source, Path):
+            return pa.OSFile(str(self.source))
+        return pa.BufferReader(self.source)
 
 
 def find_layout(path: Path, key: str | None) -> Layout:
@@ -88,13 +98,22 @@ def _layout(
         raise InputError(
             f"{path}, row {header + 1}: found numbers, not column names. Add a header."
         )
-    if body and len({len(row) for row in body}) == 1:
+    if not body:
+        raise InputError(f"{path} has no rows below its header. Export the table again.")
+    if len({len(row) for row in body}) == 1:
         width = len(body[0])  # separators at the end of the header alone, or of the rows alone
         if not any(cell for row in (names, *body) for cell in row[min(width, len(names)) :]):
             names = (names + [""] * width)[:width]
-    commas = (cell for row in body for cell in row if "," in cell and re.match(COMMA_NUMBER, cell))
-    decimal_comma = any(not re.match(COMMA_THOUSANDS, cell) for cell in commas)
-    return Layout(source, separator, header + 1, ends[header], names, decimal_comma)
+    marked = _has_decimal_commas([cell for row in body for cell in row], separator)
+    return Layout(source, separator, header + 1, ends[header], names, marked)
+
+
+def _has_decimal_commas(cells: list[str], separator: str) -> bool:
+    """`1,234` is no evidence, except between semicolons, which go with decimal commas."""
+    commas = [cell for cell in cells if "," in cell and re.match(COMMA_NUMBER, cell)]
+    certain = sum(separator == ";" or not re.match(COMMA_THOUSANDS, cell) for cell in commas)
+    points = (re.match(POINT_NUMBER, c) and not re.match(POINT_THOUSANDS, c) for c in cells)
+    return certain > 0 and certain > sum(map(bool, points))
 
 
 def _header_row(path: Path, rows: list[list[str]], key: str | None) -> int:
@@ -118,7 +137,10 @@ def _sheet(path: Path, key: str | None) -> list[list[str]]:
     try:
         with path.open("rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
-        sheets = {name: book.get_sheet_by_name(name).to_python(False) for name in book.sheet_names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(False)
+            for name in book.sheet_names
+        }
     except CalamineError as error:
         raise InputError(
             f"{path} cannot be read as a workbook ({error}). Save it again as .xlsx or CSV UTF-8."

@@ -87,7 +87,8 @@ def doubts(column: pd.Series, place: str, settings: Participants) -> list[str]:
 def _present_uses(file: StudyFile, tables: Tables) -> tuple[list[Use], list[str]]:
     """Return the uses of columns that the tables have, and a problem for each other one."""
     settings = file.settings.participants
-    uses, problems = [], []
+    uses: list[Use] = []
+    problems: dict[str, str] = {}
     for use in column_uses(file.settings):
         if use.column in settings.derive and use.role != "path":
             continue
@@ -96,8 +97,8 @@ def _present_uses(file: StudyFile, tables: Tables) -> tuple[list[Use], list[str]
         else:
             hint = column_hint(use.column, [*tables.names.values(), *settings.derive])
             cause = f"there is no column {use.column} in {tables.sources}.{hint}"
-            problems.append(f"{file.at(*use.place)}: {cause}")
-    return uses, problems
+            problems.setdefault(use.column, f"{file.at(*use.place)}: {cause}")
+    return uses, list(problems.values())
 
 
 def _typed(

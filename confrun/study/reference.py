@@ -65,10 +65,9 @@ def _sections(section: Schema, path: str, definitions: Schema, seen: set[str]) -
     keys = dict(section["properties"])
     kind = keys.pop("kind", None)
     title = f"`{path}`" if path else "Top level"
-    level = "##" if path.count(".") < 1 or path.endswith(">") and not kind else "###"
     if kind:
         title, path = f"{title} with `kind: {kind['const']}`", f"{path} ({kind['const']})"
-    lines = [f"{level} {title}", "", _prose((kind or section)["description"]), ""]
+    lines = [f"## {title}", "", _prose((kind or section)["description"]), ""]
     lines += ["| Key | Takes | Default | Meaning |", "|---|---|---|---|"]
     required = section.get("required", [])
     for name in sorted(keys, key=lambda name: bool(kind) and name not in required):

@@ -12,6 +12,7 @@ from confrun.study.execution import Execution
 from confrun.study.features import Derive, FeatureSpec
 
 EVERYONE = "everyone"
+SECTIONS = ("features", "cohorts", "analyses", "permute", "report", "execution")
 MOST_DRAWS = 1_000_000
 
 Text = Annotated[str, Field(min_length=1)]
@@ -114,7 +115,9 @@ class Study(Section):
         """A heading whose keys are all commented out is an absent section."""
         if not isinstance(data, dict):
             return data
-        return {key: v for key, v in data.items() if v is not None or key not in cls.model_fields}
+        return {
+            key: value for key, value in data.items() if value is not None or key not in SECTIONS
+        }
 
     def model_post_init(self, context: Any) -> None:
         """Declare `everyone` where it is used, so that each analysis has a named cohort."""

@@ -21,18 +21,27 @@ def suspicions(column: pd.Series, place: str) -> list[str]:
     if isinstance(column.dtype, pd.CategoricalDtype):
         causes = list(_synonyms(list(column.cat.categories)))
     else:
-        values = np.unique(column.to_numpy())
-        values = values[~np.isnan(values)]
-        enough = len(values) >= FEWEST_VALUES
-        causes = [*_codes(column, values), *_units(column, values)] if enough else []
+        causes = list(_odd_numbers(column))
     accept = "If that is meant, list the column under `participants.accept`."
     return [f"{place}: {cause} {accept}" for cause in causes]
 
 
+def _odd_numbers(column: pd.Series) -> Iterator[str]:
+    cells = column.to_numpy()
+    low, high = np.fmin.reduce(cells), np.fmax.reduce(cells)
+    if low in MISSING_CODES or high in MISSING_CODES or 0 < low * UNIT_GAP <= high:
+        values = np.unique(cells[~np.isnan(cells)])
+        if len(values) >= FEWEST_VALUES:
+            yield from _codes(column, values)
+            yield from _units(column, values)
+
+
 def _codes(column: pd.Series, values: np.ndarray) -> Iterator[str]:
-    ends = [value for value in (values[0], values[-1]) if value in MISSING_CODES]
-    low, high = values[int(values[0] in ends)], values[-1 - int(values[-1] in ends)]
-    for code in ends:
+    rest = values[~np.isin(values, MISSING_CODES)]
+    if len(rest) < FEWEST_VALUES - 1:
+        return
+    low, high = rest[0], rest[-1]
+    for code in values[(values < low) | (values > high)]:
         if max(low - code, code - high) > CODE_DISTANCE * (high - low) and (code != -1 or low > 1):
             yield (
                 f"{code:g} ({some(column.index[column == code], 3)}) looks like a code for a "
@@ -42,7 +51,7 @@ def _codes(column: pd.Series, values: np.ndarray) -> Iterator[str]:
 
 
 def _units(column: pd.Series, values: np.ndarray) -> Iterator[str]:
-    if values[0] <= 0 or values[-1] / UNIT_GAP < values[0]:
+    if values[0] <= 0:
         return
     cut = int(np.argmax(np.diff(np.log(values)))) + 1
     small, large = values[:cut], values[cut:]

@@ -1,8 +1,11 @@
 """The one reader of users' tables: CSV, TSV, blank-separated text and workbooks, to text."""
 
 import csv
+import io
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +15,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from confrun.errors import InputError, closest, some
+from confrun.study import layout as marks
 from confrun.study.base import folded
-from confrun.study.layout import COMMA_NUMBER, COMMA_THOUSANDS, Layout, find_layout
+from confrun.study.layout import Layout, find_layout
 
 MOST_BYTES = 2_000_000_000
+BLOCK_BYTES = 1 << 25
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
-POINT_NUMBER = r"^[+-]?[0-9]*\.[0-9]+"
-POINT_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
 class TableFile:
@@ -26,19 +29,13 @@ class TableFile:
 
     def __init__(self, path: Path, key: str | None = None) -> None:
         self.path = path
-        try:
+        with _explained(path):
             if path.stat().st_size > MOST_BYTES:
                 raise InputError(
                     f"{path} is over the limit of {MOST_BYTES / 1e9:g} GB for a table. "
                     "Save only the columns that you need, or split them between several files."
                 )
             self.layout = find_layout(path, key)
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}. Check the path.") from None
-        except UnicodeError:
-            raise _not_text(path) from None
-        except csv.Error as error:
-            raise InputError(f"{path}: {error}. Is a quotation mark left open?") from None
         self.names = [unicodedata.normalize("NFC", name) for name in self.layout.names]
 
     def read(self, positions: list[int]) -> pd.DataFrame:
@@ -46,17 +43,17 @@ class TableFile:
 
         Rows that are empty in all of them are left out. Decimal commas become points.
         """
-        table, rows = _parse(self.path, self.layout, positions)
-        columns = [pc.utf8_trim_whitespace(table[str(position)]) for position in positions]
-        filled = np.zeros(len(rows), bool)
-        for column in columns:
-            if not filled.all():
-                filled |= pc.binary_length(column).to_numpy() > 0
-        if not filled.any():
-            raise InputError(f"{self.path} has no rows below its header. Export the table again.")
+        with _explained(self.path):
+            _check_quotes(self.path, self.layout)
+            columns, rows = _parse(self.path, self.layout, positions)
         names = [self.names[position] for position in positions]
-        columns = [self._with_points(*pair) for pair in zip(names, columns, strict=True)]
-        arrays = {i: pd.array(column, dtype=TEXT) for i, column in enumerate(columns)}
+        filled = np.zeros(len(rows), bool)
+        for number, name in enumerate(names):
+            if self.layout.decimal_comma or not _is_plain(columns[number]):
+                columns[number] = self._with_points(name, pc.utf8_trim_whitespace(columns[number]))
+            if not filled.all():
+                filled |= pc.binary_length(columns[number]).to_numpy() > 0
+        arrays = {number: pd.array(column, dtype=TEXT) for number, column in enumerate(columns)}
         frame = pd.DataFrame(arrays, index=pd.Index(rows, name="row"), copy=False)
         frame.columns = pd.Index(names)
         return frame if filled.all() else frame[filled]
@@ -64,19 +61,17 @@ class TableFile:
     def _with_points(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """Replace decimal commas. A `1,234` that may be a thousand stays, and so is no number."""
         marked = self.layout.decimal_comma
-        if not marked and not any(b"," in c.buffers()[2].to_pybytes() for c in _full(cells)):
+        if points := _count(cells, marks.POINT_NUMBER):
+            if marked and points == _count(cells, marks.POINT_THOUSANDS):
+                raise InputError(
+                    f"{self.path}, column {name}: the file has decimal commas, so a value like "
+                    "1.234 may be a thousand. Save the numbers without thousands separators."
+                )
             return cells
-        points, commas = _count(cells, POINT_NUMBER), _count(cells, COMMA_NUMBER)
-        if marked and 0 < points == _count(cells, POINT_THOUSANDS) and self.layout.separator == ";":
-            raise InputError(
-                f"{self.path}, column {name}: the file has decimal commas, so a value like 1.234 "
-                "may be a thousand. Save the numbers without thousands separators."
-            )
-        certain = marked or self.layout.separator == ";" or commas > _count(cells, COMMA_THOUSANDS)
-        if points or not (commas and certain):
-            return cells
-        numbers = pc.match_substring_regex(cells, COMMA_NUMBER)
-        return pc.if_else(numbers, pc.replace_substring(cells, ",", "."), cells)
+        numbers = pc.match_substring_regex(cells, marks.COMMA_NUMBER)
+        if marked or _count(cells, marks.COMMA_THOUSANDS) < (pc.sum(numbers).as_py() or 0):
+            return pc.if_else(numbers, pc.replace_substring(cells, ",", "."), cells)
+        return cells
 
 
 def read_table(
@@ -100,59 +95,79 @@ def find_column(frame: pd.DataFrame, name: str, path: object) -> str:
 
 def column_hint(name: str, names: list[str]) -> str:
     """Return the closest of a table's columns, or else its first few."""
-    return (
-        closest(name, names) or f" The columns are {some(dict.fromkeys(filter(None, names)), 12)}."
-    )
+    return closest(name, names) or f" The columns are {some(filter(None, names), 12) or 'none'}."
 
 
-def _parse(path: Path, layout: Layout, positions: list[int]) -> tuple[pa.Table, np.ndarray]:
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8, or as .xlsx.") from None
+    except (csv.Error, pa.ArrowInvalid) as error:
+        raise InputError(
+            f"{path} cannot be read as a table ({error}). Is a quotation mark left open?"
+        ) from None
+
+
+def _check_quotes(path: Path, layout: Layout) -> None:
+    """Refuse a stray quotation mark, which would take the rows below it into one cell."""
+    with io.TextIOWrapper(layout.open(), encoding="utf-8-sig") as text:
+        taken: list[str] = []
+
+        def continuation() -> Iterator[str]:
+            for line in text:
+                taken.append(line)
+                yield line
+
+        for row, line in enumerate(text, 1):
+            if '"' in line and line.count('"') % 2:
+                taken[:] = [line]
+                next(csv.reader(chain([line], continuation()), delimiter=layout.separator))
+                whole = [part.count(layout.separator) + 1 == len(layout.names) for part in taken]
+                if sum(whole) > 1:
+                    raise InputError(
+                        f"{path}, row {row}: a quotation mark is left open. Close or remove it."
+                    )
+
+
+def _parse(
+    path: Path, layout: Layout, positions: list[int]
+) -> tuple[list[pa.ChunkedArray], np.ndarray]:
     """Return the cells below the header, and the row number of each row."""
     skipped: list[int] = []
     ragged: list[pyarrow.csv.InvalidRow] = []
 
     def uneven(row: pyarrow.csv.InvalidRow) -> str:
-        if row.text.strip(f' \t"{layout.separator}'):
+        if row.text.replace(layout.separator, "").replace('"', "").strip():
             ragged.append(row)
         skipped.append(row.number - layout.header_lines - 1)
         return "skip"
 
     names = [str(position) for position in range(len(layout.names))]
-    read = list(dict.fromkeys([*(names[position] for position in positions), names[-1]]))
-    source = layout.source
-    try:
-        with pa.input_stream(
-            source if isinstance(source, Path) else pa.py_buffer(source), None
-        ) as s:
-            table = pyarrow.csv.read_csv(
-                s,
-                pyarrow.csv.ReadOptions(
-                    use_threads=False,
-                    block_size=1 << 25,
-                    skip_rows=layout.header_lines,
-                    column_names=names,
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=layout.separator,
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=uneven,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(read, pa.large_string()), include_columns=read
-                ),
-            )
-    except pa.ArrowInvalid as error:
-        raise _unreadable(path, str(error)) from None
+    wanted = [names[position] for position in positions]
+    reading = pyarrow.csv.ReadOptions(
+        use_threads=False, block_size=BLOCK_BYTES, skip_rows=layout.header_lines, column_names=names
+    )
+    parsing = pyarrow.csv.ParseOptions(
+        delimiter=layout.separator,
+        newlines_in_values=True,
+        ignore_empty_lines=False,
+        invalid_row_handler=uneven,
+    )
+    as_text = pyarrow.csv.ConvertOptions(
+        check_utf8=False,
+        column_types=dict.fromkeys(wanted, pa.large_string()),
+        include_columns=wanted,
+    )
+    with layout.open() as stream:
+        table = pyarrow.csv.read_csv(stream, reading, parsing, as_text)
     if ragged:
         raise _ragged(path, layout, ragged)
     rows = np.delete(np.arange(len(table) + len(skipped)), skipped) + layout.header_row + 1
-    swallowed = pc.match_substring_regex(
-        table[names[-1]], rf"(?s)[\r\n].*[{layout.separator}].*[\r\n]"
-    )
-    if pc.any(swallowed).as_py():
-        row = rows[pc.index(swallowed, True).as_py()]
-        raise InputError(f"{path}, row {row}: a quotation mark is left open. Close or remove it.")
-    return table, rows
+    return table.columns, rows
 
 
 def _ragged(path: Path, layout: Layout, rows: list[pyarrow.csv.InvalidRow]) -> InputError:
@@ -170,20 +185,10 @@ def _ragged(path: Path, layout: Layout, rows: list[pyarrow.csv.InvalidRow]) -> I
     )
 
 
-def _unreadable(path: Path, cause: str) -> InputError:
-    if "UTF8" in cause:
-        return _not_text(path)
-    if "skip" in cause or "Empty" in cause:
-        return InputError(f"{path} has no rows below its header. Export the table again.")
-    return InputError(f"{path} cannot be read as a table ({cause}). Save it as CSV UTF-8.")
-
-
-def _not_text(path: Path) -> InputError:
-    return InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8, or as .xlsx.")
-
-
-def _full(cells: pa.ChunkedArray) -> list[pa.Array]:
-    return [chunk for chunk in cells.chunks if chunk.buffers()[2] is not None]
+def _is_plain(cells: pa.ChunkedArray) -> bool:
+    """Say whether every byte is ASCII and above the comma, so that there is nothing to tidy."""
+    texts = filter(None, (chunk.buffers()[2] for chunk in cells.chunks))
+    return all(np.frombuffer(text, np.int8).min() > ord(",") for text in texts)
 
 
 def _count(cells: pa.ChunkedArray, pattern: str) -> int:

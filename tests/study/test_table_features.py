@@ -1,0 +1,65 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from confrun.stages.table_features import read_table_features
+from confrun.study.load import load_study
+from confrun.study.participants import load_participants
+
+LEFT = "lh.aparc\tlh_b_area\tlh_a_area\tvol [mL]\teTIV\nc\t3\t30\t7\t1.5\na\t1\t\t8\t1.25\n"
+RIGHT = "rh.aparc\trh_a_area\teTIV\tnote\na\t-999\t1.25\tx\nc\t300\t1.5\ty\nz\t5\t1\tz\n"
+
+
+@pytest.fixture
+def read(study):
+    def features(keys, right=RIGHT):
+        file = study(
+            f"features: {{f: {{kind: table, tables: [lh.tsv, rh.tsv], {keys}}}}}",
+            {"missing": [-999]},
+            people_csv="participant_id\nc\nb\na\n",
+            lh_tsv=LEFT,
+            rh_tsv=right,
+        )
+        return read_table_features(file, "f", load_participants(file).index)
+
+    return features
+
+
+def test_columns_come_in_the_order_asked_for_and_rows_by_id(read):
+    features = read("columns: [RH_*, 'vol [mL]', '*_area', etiv], exclude: [lh_b_*]")
+    assert features.columns.tolist() == ["rh_a_area", "vol [mL]", "lh_a_area", "eTIV"]
+    assert features.index.tolist() == ["a", "c"]
+    np.testing.assert_array_equal(features, [[np.nan, 8, np.nan, 1.25], [300, 7, 30, 1.5]])
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ("columns: ['*_aera']", "no column matches *_aera"),
+        ("exclude: [note, TIV]", "no column matches TIV. Closest: eTIV."),
+        ("columns: eTIV, exclude: eTIV", "leaves no column"),
+        ("columns: '*'", "rh.tsv, column note: not a number"),
+    ],
+)
+def test_a_bad_choice_of_columns_is_refused(read, refusal, keys, words):
+    assert words in refusal(read, keys)
+
+
+def test_ids_must_be_spelt_as_in_the_participant_table(read, refusal):
+    assert "'a' and 'sub-a'" in refusal(read, "columns: x", right="id\tx\nsub-a\t1\nc\t2\n")
+
+
+def test_raw_freesurfer_tables_equal_a_plain_join(real_data, tmp_path):
+    (tmp_path / "study.yaml").write_text(
+        "participants: {tables: participants.tsv}\n"
+        "features: {f: {kind: table, tables: 'data-cortical*.tsv', exclude: 'BrainSeg*'}}\n"
+    )
+    file = load_study(tmp_path / "study.yaml", {"root": str(real_data / "aomic")})
+    features = read_table_features(file, "f", load_participants(file).index)
+    paths = sorted((real_data / "aomic").glob("data-cortical*.tsv"))
+    plain = [pd.read_csv(p, sep="\t", index_col=0) for p in paths]
+    plain = pd.concat(plain, axis=1).drop(columns="BrainSegVolNotVent")
+    plain = plain.loc[features.index, ~plain.columns.duplicated()]
+    assert features.columns.tolist() == plain.columns.tolist()
+    assert features.shape == (226, 141)
+    np.testing.assert_array_equal(features, plain)

@@ -1,0 +1,102 @@
+import numpy as np
+import openpyxl
+import pytest
+
+from confrun.study.cells import to_levels, to_numbers
+from confrun.study.tables import find_column, read_table
+
+CLEAN = "id,sex,age\n007,F,23.5\n010,M,61\nsub-3,F,n/a\n"
+SAME = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "aligned": '  id  "sex" age\n 007   F  23.5\n 010   M\t61\nsub-3  F  n/a \n',
+    "decimal comma": CLEAN.replace(",", ";").replace(".", ","),
+    "decimal comma, tabs": CLEAN.replace(",", "\t").replace(".", ","),
+    "decimal comma, quoted": CLEAN.replace("23.5", '"23,5"'),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.strip(),
+    "title": "My study; wave 2\n\n" + CLEAN,
+    "padded title": '"My study,\nwave 2",,\n,,\n' + CLEAN,
+    "details": "Exported,today\n" + CLEAN,
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "column groups": "Person,About,About\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n010", "\n\n  \n,,\n010") + ",,\n\n",
+    "spaces": CLEAN.replace(",", " ,\xa0"),
+    "letter case": CLEAN.replace("id,sex,age", "ID,Sex,AGE").replace("3,F", "3,f"),
+    "separator after each row": CLEAN.replace("\n", ",\n").replace("age,", "age"),
+    "exponent": CLEAN.replace("23.5", "+2.35E+01"),
+    "other missing marks": CLEAN.replace("n/a", "#N/A"),
+}
+
+
+def assert_clean(path):
+    frame = read_table(path, key="id")
+    column = {name: frame[find_column(frame, name, path)] for name in ("id", "sex", "age")}
+    assert column["id"].tolist() == ["007", "010", "sub-3"]
+    assert to_levels(column["sex"]).tolist() == ["F", "M", "F"]
+    np.testing.assert_array_equal(to_numbers(column["age"], "age"), [23.5, 61, np.nan])
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_a_table_as_people_save_it_reads_like_the_clean_one(name, tmp_path):
+    (tmp_path / "t.txt").write_bytes(SAME[name].encode())
+    assert_clean(tmp_path / "t.txt")
+
+
+def test_a_workbook_is_read_from_the_sheet_with_the_ids(tmp_path, refusal):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("data")
+    rows = [["Title"], [], ["id", "sex", "age"], ["007", "F", 23.5], ["010", "M", 61]]
+    for row in [*rows, ["sub-3", "F", None]]:
+        sheet.append([None, *row])
+    book.save(tmp_path / "t.XLSX")
+    assert_clean(tmp_path / "t.XLSX")
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "t.XLSX")
+    assert "data and data Copy" in refusal(read_table, tmp_path / "t.XLSX", key="id")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"", "is empty"),
+        (b"id,age\n", "no rows"),
+        (b"id,age", "no rows"),
+        ("id,age\nJos\xe9,3\n".encode("cp1252"), "not UTF-8"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (b"id,age\n" + b"a,1\n" * 5000 + b"Jos\xe9,3\n", "not UTF-8"),
+        (b"id,age\na,23,5\nb,24,5\n", "row 2: found 3 cells"),
+        (b"id,sex,age\na,F,1\n\nb,2\nc,M,3\n", "row 4: found 2 cells"),
+        (b'id,age,note\na,1,"tall\nb,2,x\nc,3,y\n', "row 2: a quotation mark"),
+        (b'id,age,note\na,1,"tall\nb,2,x', "row 2: a quotation mark"),
+        (b'id,note,age\na,"tall,1\nb,short",2\nc,x,3\n', "row 2: a quotation mark"),
+        (b"s1 1450.25 600.5\ns2 1390.75 580.1\n", "Add a header"),
+        (b"id;age;x\na;1.234;0,5\nb;987;1,5\n", "thousands"),
+        (b'id,age\na,"1,234"\nb,987\n', "thousands"),
+        (b"id;age\na;1,5\nb;2.5\n", "same decimal mark"),
+        (b"id,age\na,23\n\nb,89+\n", "'89+' (row 4)"),
+        (b"id,age\na,23\nb,inf\n", "'inf' (row 3)"),
+    ],
+    ids=range(17),
+)
+def test_what_cannot_be_read_for_certain_is_refused(content, words, tmp_path, refusal):
+    (tmp_path / "t.csv").write_bytes(content)
+    read = lambda: to_numbers(read_table(tmp_path / "t.csv")["age"], "age")  # noqa: E731
+    assert words in refusal(read)
+
+
+def test_a_missing_file_and_a_false_workbook_are_named(tmp_path, refusal):
+    assert "t.xls: No such file" in refusal(read_table, tmp_path / "t.xls")
+    (tmp_path / "t.xls").write_text("<html>")
+    assert "cannot be read as a workbook" in refusal(read_table, tmp_path / "t.xls")
+
+
+def test_a_list_of_choices_does_not_make_thousands_decimal(tmp_path, refusal):
+    (tmp_path / "t.tsv").write_text(
+        "id\tdrugs\tage\tvolume\na\t1,2\t23.5\t1,234\nb\t3\t24.5\t987\n"
+    )
+    assert "thousands" in refusal(to_numbers, read_table(tmp_path / "t.tsv")["volume"], "volume")
