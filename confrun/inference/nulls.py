@@ -22,6 +22,7 @@ from confrun.inference.regression import (
 
 _CERTAIN = np.log(999)
 """Log odds beyond which the confounds are taken to fix a person's class."""
+_TILT_STEPS = (0.8, 0.6, 0.4, 0.3)
 _LARGEST_CHAIN = 0.05
 """Pairs joined by relatives swap together while they are at most this share of the pairs."""
 
@@ -165,31 +166,51 @@ class _ResidualShuffles:
         return self.fitted + moved * (np.linalg.norm(self.left) / np.maximum(lengths, 1e-300))
 
 
+class _Latent:
+    """A logistic fit of 0/1 `outcomes` (n,) on `terms`, seen as the sign of log odds plus noise."""
+
+    def __init__(self, terms: np.ndarray, outcomes: np.ndarray) -> None:
+        self.logits = terms @ logistic_weights(terms, outcomes)
+        self.own_chance = expit((2 * outcomes - 1) * self.logits)
+        self.uncertain = (np.abs(self.logits) < _CERTAIN) & (self.own_chance <= 0.5).any()
+        self._basis = basis = span(terms)
+        self._sums = outcomes @ basis
+        curvature = (basis.T * (self.own_chance * (1 - self.own_chance))) @ basis
+        damping = np.eye(basis.shape[1]) / len(outcomes)
+        self._tilt = np.linalg.solve(curvature + damping, basis.T)
+
+    def values(self, noise: np.ndarray) -> np.ndarray:
+        """Return log odds plus `noise` (draws, n), tilted until each draw has the real fit.
+
+        Untilted draws would add sampling error to a fit that already holds it, and a test on them
+        would be far too cautious (conditional Monte Carlo; Lindqvist and Taraldsen 2005).
+        """
+        latent = self.logits + noise
+        for step in _TILT_STEPS:
+            latent += step * (self._sums - (latent > 0) @ self._basis) @ self._tilt
+        return latent
+
+
 class _ClassDraws:
     """Classes from a logistic spline fit, with as many of each as every cell really has.
 
-    A class is the sign of the fitted log odds plus logistic noise. Noise that agrees with each
-    person's real class changes places, so that relatives stay alike.
+    Noise that agrees with each person's real class changes places, so that relatives stay alike.
     """
 
     def __init__(
         self, target: np.ndarray, confounds: list[np.ndarray], exchange: Exchange, cells: np.ndarray
     ) -> None:
-        terms = with_intercept(flexible_terms(confounds))
-        self.exchange, self.cells, self.basis = exchange, cells, span(terms)
-        self.logits = terms @ logistic_weights(terms, target)
-        self.sign = 2 * target - 1
-        self.own_class = expit(self.sign * self.logits)
+        self.exchange, self.cells, self.sign = exchange, cells, 2 * target - 1
+        self.fit = _Latent(with_intercept(flexible_terms(confounds)), target)
         self.labels = target[np.lexsort((target, cells))]
-        undetermined = (np.abs(self.logits) < _CERTAIN) & (self.own_class < 0.5).any()
-        self.movable = varies_within(target, cells) & undetermined
-        self.movable &= np.bincount(exchange.peers)[exchange.peers] > 1
+        has_peers = np.bincount(exchange.peers)[exchange.peers] > 1
+        self.movable = varies_within(target, cells) & self.fit.uncertain & has_peers
 
     def sample(self, stream: np.random.Generator, draws: int) -> np.ndarray:
-        shares = np.clip(self.own_class * stream.random((draws, len(self.sign))), 1e-12, 1 - 1e-12)
-        noise = self.sign * np.log(1 / shares - 1)
-        noise = np.take_along_axis(noise, self.exchange.sample(stream, draws), axis=1)
-        latent = self.logits + residuals(noise.T, self.basis).T
+        shares = self.fit.own_chance * stream.random((draws, len(self.sign)))
+        noise = self.sign * np.log(1 / np.clip(shares, 1e-12, 1 - 1e-12) - 1)
+        moved = np.take_along_axis(noise, self.exchange.sample(stream, draws), axis=1)
+        latent = self.fit.values(moved)
         order = np.argsort(latent + self.cells * (np.ptp(latent) + 1), axis=1)
         targets = np.empty_like(latent)
         np.put_along_axis(targets, order, self.labels, axis=1)
@@ -203,18 +224,14 @@ class _PairSwaps:
         self, target: np.ndarray, confounds: list[np.ndarray], families: np.ndarray
     ) -> None:
         self.target, self.swapped = target, target.reshape(-1, 2)[:, ::-1].ravel()
-        self.chains = np.repeat(_chains(families), 2)
-        logits = np.zeros(len(target) // 2)
-        if confounds:
-            terms = flexible_terms(confounds)
-            gaps = terms[1::2] - terms[::2]
-            logits = gaps @ logistic_weights(gaps, np.ones(len(gaps)))
-        self.chance = np.repeat(expit(-logits), 2)
-        self.movable = np.repeat(np.abs(logits) < _CERTAIN, 2) & (logits <= 0).any()
+        self.chains = _chains(families)
+        terms = flexible_terms(confounds) if confounds else np.empty((len(target), 0))
+        self.fit = _Latent(terms[1::2] - terms[::2], np.ones(len(self.chains)))
+        self.movable = np.repeat(self.fit.uncertain, 2)
 
     def sample(self, stream: np.random.Generator, draws: int) -> np.ndarray:
-        luck = stream.random((draws, self.chains.max() + 1)).take(self.chains, axis=1)
-        return np.where(luck < self.chance, self.swapped, self.target)
+        noise = stream.logistic(size=(draws, self.chains.max() + 1)).take(self.chains, axis=1)
+        return np.where(np.repeat(self.fit.values(noise) > 0, 2, axis=1), self.target, self.swapped)
 
 
 def _chains(families: np.ndarray) -> np.ndarray:
