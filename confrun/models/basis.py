@@ -17,10 +17,10 @@ from confrun.models.steps import Block, Covariates, join, run_steps, run_whole
 
 # Eigenvalues as shares of the largest.
 ZERO = 1e-13
-TRUSTED = {np.float32: 1e-6, np.float64: 1e-9}
+TRUSTED = {"float32": 1e-6, "float64": 1e-9}
 FAR_MORE_FEATURES = 20  # features per person from which products may be float32
 SVD_CELLS = 5e7
-PRODUCT_CELLS = 2**22
+PRODUCT_CELLS = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,12 +102,13 @@ class Columns:
     covariates: Covariates
     preparation: Preparation
 
-    def blocks(self, fold: Fold) -> Iterator[Block]:
+    def blocks(self, fold: Fold, precision: str = "float64") -> Iterator[Block]:
         """Yield the fold's rows after the column steps, in blocks wide enough for fast products."""
         blocks = run_steps(*self._arguments(fold))
         for first in blocks:
             group = [first, *islice(blocks, max(PRODUCT_CELLS // first.values.size - 1, 0))]
-            yield Block(np.hstack([b.values for b in group]), join(b.learned for b in group))
+            values = np.hstack([block.values for block in group], dtype=precision)
+            yield Block(values, join(block.learned for block in group))
 
     def whole(self, fold: Fold) -> Block:
         """Return the fold's rows after the column steps."""
@@ -128,8 +129,8 @@ def fit_basis(columns: Columns, fold: Fold) -> Basis:
     basis = None
     if preparation.decompose and width > count:
         if width >= FAR_MORE_FEATURES * count and "scale" in preparation.before:
-            basis = _from_gram(columns, fold, np.float32, may_refuse=True)
-        basis = basis or _from_gram(columns, fold, np.float64, may_refuse=may_need_svd)
+            basis = _from_gram(columns, fold, "float32", may_refuse=True)
+        basis = basis or _from_gram(columns, fold, "float64", may_refuse=may_need_svd)
     if basis is None:
         values = columns.whole(fold).values
         basis = Basis(values[:count], values[count:], np.zeros(len(fold.held)))
@@ -138,12 +139,11 @@ def fit_basis(columns: Columns, fold: Fold) -> Basis:
     return replace(basis, outside=basis.outside * (not preparation.project))
 
 
-def _from_gram(columns: Columns, fold: Fold, precision: type, may_refuse: bool) -> Basis | None:
+def _from_gram(columns: Columns, fold: Fold, precision: str, may_refuse: bool) -> Basis | None:
     count = len(fold.train)
     gram, cross = np.zeros((count, count)), np.zeros((len(fold.held), count))
     norms = np.zeros(len(fold.held))
-    for block in columns.blocks(fold):
-        values = block.values.astype(precision, copy=False)
+    for values in (block.values for block in columns.blocks(fold, precision)):
         gram += values[:count] @ values[:count].T
         cross += values[count:] @ values[:count].T
         norms += np.einsum("ij,ij->i", values[count:], values[count:])
@@ -162,7 +162,7 @@ def _from_columns(train: np.ndarray, held: np.ndarray, may_need_svd: bool) -> Ba
     doubtful = train.shape[1] > len(train)
     if not doubtful:
         energy, components = _eigenpairs(train.T @ train)
-        doubtful = may_need_svd and energy[-1] < TRUSTED[np.float64] * energy[0]
+        doubtful = may_need_svd and energy[-1] < TRUSTED["float64"] * energy[0]
         components = components[:, energy > ZERO * energy[0]]
     if doubtful:
         _, size, rotation = np.linalg.svd(train, full_matrices=False)
@@ -214,12 +214,19 @@ def correct_scores(
     return replace(basis, train=block.values[:count], held=block.values[count:]), block.learned
 
 
-def loadings(columns: Columns, fold: Fold, basis: Basis, matrix: np.ndarray) -> Iterator[Block]:
-    """Take `matrix`, (k, d), from components back to features: blocks of (d, features)."""
+def loadings(
+    columns: Columns, fold: Fold, basis: Basis, matrix: np.ndarray, *, rough: bool = False
+) -> Iterator[Block]:
+    """Take `matrix`, (k, d), from components back to features: blocks of (d, features).
+
+    `rough` allows float32 products where they are good to about four digits.
+    """
     training = Fold(fold.train, fold.held[:0])
     if basis.components.size:
         yield Block((basis.components @ matrix).T, columns.whole(training).learned)
         return
     duals = (basis.train @ (matrix / basis.energy[:, None])).T
-    for block in columns.blocks(training):
+    if rough and basis.energy.size and basis.energy[-1] > TRUSTED["float32"] * basis.energy[0]:
+        duals = duals.astype("float32")
+    for block in columns.blocks(training, duals.dtype.name):
         yield Block(duals @ block.values, block.learned)

@@ -23,7 +23,8 @@ def search_bayes(inner: Inner, search: Search, space: Space) -> Choice:
     """Search once per draw. The lowest mean loss over all inner folds wins; the first of a tie."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     bases = [inner.bases(fold) for fold in inner.folds]
-    setting, first = setting_of(dict.fromkeys(space | search.fixed), inner.targets.draws), []
+    setting = setting_of(dict.fromkeys(space | search.fixed), inner.targets.draws)
+    first: list[Trial] = []
     for draw in range(inner.targets.draws):
         trials = _search(inner, bases, inner.targets.column(draw), search, space)
         whole = [trial for trial in trials if trial.folds == len(bases)]
@@ -66,7 +67,7 @@ def _running_means(
     values: dict[str, Any],
     bar: np.ndarray | None,
 ) -> np.ndarray:
-    """Return the mean loss after each fold, stopping once it is worse than `bar`; none if stalled."""
+    """Return the mean loss after each fold, until it is worse than `bar`; none if a fit stalls."""
     means, total = [], 0.0
     settings, wanted = [setting_of(values, 1)], np.ones((1, 1), bool)
     for done, (basis, train, held) in enumerate(folds):

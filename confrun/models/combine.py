@@ -45,7 +45,7 @@ def _regress(
     found = np.zeros(ridge.shape)
     # Each slope's unit: a strong penalty would otherwise swamp the other columns' digits.
     unit = 1 / np.sqrt(targets.shape[1] + ridge)
-    identity = np.eye(found.shape[1])
+    identity = np.eye(design.shape[-1])
     for _ in range(100 if logistic else 1):
         fitted = (design @ found[..., None])[..., 0]
         fitted = expit(fitted) if logistic else fitted

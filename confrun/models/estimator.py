@@ -10,7 +10,7 @@ from confrun.models.learner import OneByOne
 
 
 class Estimator(OneByOne):
-    """Fits `kind(**hyperparameters)`. It is saved as its training data, since nothing is pickled."""
+    """Fits `kind(**hyperparameters)`. Nothing is pickled: it is saved as its training data."""
 
     rotatable = False
 

@@ -63,7 +63,7 @@ class _Table:
                 loss = self.search.loss(held[:, draws], scores)
                 losses[index, draws] += np.where(np.isnan(loss + scores[0]), np.inf, loss)
                 if rough and learner.slack:
-                    errors[index, draws] += learner.slack * scores.std(axis=0)
+                    errors[index, draws] += learner.slack * np.sqrt(loss) * scores.std(axis=0)
         return losses / len(folds), errors / len(folds)
 
     def best(self) -> Setting:

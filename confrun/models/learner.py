@@ -23,7 +23,7 @@ class Learner(ABC):
     balanced = False
     """Whether the classes weigh the same, whatever their sizes."""
     slack = 0.0
-    """How far, in SDs of the scores, a rough fit's log loss may be off. Close calls are redone."""
+    """A rough fit's loss may be off by this x its root x the scores' SD. Close calls are redone."""
 
     def default_space(self, variance: float) -> Space:
         """Return a grid that suits features with this total variance."""

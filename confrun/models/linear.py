@@ -10,9 +10,38 @@ from confrun.models.basis import Basis
 from confrun.models.learner import Learner, Setting, Space, setting_of
 from confrun.models.newton import Design, Problems, minimise
 
-EXACT, ROUGH = 1e-7, 1e-2
+EXACT, RESAMPLED, ROUGH = 1e-6, 1e-4, 1e-2  # bounds on the relative error of iterated slopes
+SINGLE_RANGE = 1e15  # rough fits are float32 while penalties are within this factor of the data
 Coefficients = tuple[np.ndarray, np.ndarray]
 """Slopes, (k, draws), and intercepts, (draws,)."""
+
+
+class _Frame:
+    """The basis with a constant column in front, and every column scaled to length 1.
+
+    Coefficients on it are (draws, 1 + k).
+    """
+
+    def __init__(self, basis: Basis) -> None:
+        self.size = np.sqrt(np.append(len(basis.train), basis.energy))
+        self.train, self.held = self._design(basis.train), self._design(basis.held)
+
+    def _design(self, scores: np.ndarray) -> Design:
+        columns = np.column_stack([np.ones(len(scores)), scores])
+        columns /= self.size
+        return Design(columns)
+
+    def penalty(self, weight: np.ndarray) -> np.ndarray:
+        return np.outer(weight, np.append(0, self.size[1:] ** -2))
+
+    def precision(self, weights: np.ndarray, exact: bool) -> type[np.floating]:
+        extremes = self.penalty(np.array([weights.min(), weights.max()]))[:, 1:]
+        moderate = ((extremes < SINGLE_RANGE) & (extremes > 1 / SINGLE_RANGE)).all()
+        return np.float32 if moderate and not exact else np.float64
+
+    def unscaled(self, found: np.ndarray) -> Coefficients:
+        scaled = (found / self.size).T
+        return scaled[1:], scaled[0]
 
 
 class Linear(Learner):
@@ -28,13 +57,13 @@ class Linear(Learner):
     @abstractmethod
     def solutions(
         self,
-        basis: Basis,
+        frame: _Frame,
         targets: np.ndarray,
-        settings: Sequence[Setting],
+        penalties: np.ndarray,
         wanted: np.ndarray,
         exact: bool,
-    ) -> Iterator[tuple[int, Coefficients]]:
-        """Yield coefficients where `path` yields scores."""
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield coefficients for the `wanted` draws of each row of `penalties`."""
 
     def path(
         self,
@@ -44,16 +73,19 @@ class Linear(Learner):
         wanted: np.ndarray,
         exact: bool,
     ) -> Iterator[tuple[int, np.ndarray]]:
-        for index, (slopes, intercepts) in self.solutions(basis, targets, settings, wanted, exact):
-            scores = basis.held @ slopes
-            scores += intercepts
-            yield index, scores
+        frame, penalties = _Frame(basis), np.array([self.penalty(s) for s in settings])
+        origin = 0 if self.logistic else targets.mean()  # float32 would spend its digits on it
+        for index, found in self.solutions(frame, targets - origin, penalties, wanted, exact):
+            yield index, np.add(frame.held.like(found) @ found.T, origin, dtype=float)
 
     def fit(self, basis: Basis, targets: np.ndarray, values: dict[str, Any]) -> Coefficients:
         """Fit every draw with the same hyperparameters."""
-        draws = targets.shape[1]
-        settings, wanted = [setting_of(values, draws)], np.ones((1, draws), bool)
-        return next(self.solutions(basis, targets, settings, wanted, exact=True))[1]
+        frame = _Frame(basis)
+        return frame.unscaled(self._solve(frame, targets, values))
+
+    def _solve(self, frame: _Frame, targets: np.ndarray, values: dict[str, Any]) -> np.ndarray:
+        penalties = self.penalty(setting_of(values, targets.shape[1]))[None]
+        return next(self.solutions(frame, targets, penalties, penalties > 0, exact=True))[1]
 
     def resampled(
         self, basis: Basis, target: np.ndarray, values: dict[str, Any], counts: np.ndarray
@@ -62,14 +94,13 @@ class Linear(Learner):
 
         A draw that holds a single class has no model and is left out.
         """
-        draws, frame = counts.shape[1], _Orthonormal(basis)
-        slopes, intercept = self.fit(basis, target[:, None], values)
-        start = np.tile(np.append(intercept, slopes) * frame.size, (draws, 1))
+        draws, frame = counts.shape[1], _Frame(basis)
+        start = np.tile(self._solve(frame, target[:, None], values), (draws, 1))
         targets = np.tile(2 * target - 1 if self.logistic else target, (draws, 1))
         penalty = frame.penalty(self.penalty(setting_of(values, draws)))
         problems = Problems(self.logistic, targets, penalty, np.array(counts.T, float, order="C"))
-        found = minimise(frame.design, problems, start, 1e-5)
-        return frame.coefficients(found[problems.solvable()])[0]
+        found = minimise(frame.train, problems, start, RESAMPLED)
+        return frame.unscaled(found[problems.solvable()])[0]
 
     def export(self, basis: Basis, target: np.ndarray, values: dict[str, Any]) -> dict[str, Any]:
         slopes, intercept = self.fit(basis, target[:, None], values)
@@ -84,6 +115,8 @@ class Linear(Learner):
 class Ridge(Linear):
     """scikit-learn's `Ridge(alpha)`, in closed form."""
 
+    slack = 1e-5
+
     def default_space(self, variance: float) -> Space:
         return {"alpha": (variance * np.logspace(3, -4, 15)).tolist()}
 
@@ -92,27 +125,28 @@ class Ridge(Linear):
 
     def solutions(
         self,
-        basis: Basis,
+        frame: _Frame,
         targets: np.ndarray,
-        settings: Sequence[Setting],
+        penalties: np.ndarray,
         wanted: np.ndarray,
         exact: bool,
-    ) -> Iterator[tuple[int, Coefficients]]:
-        mean = targets.mean(axis=0)
-        projections = basis.train.T @ (targets - mean)
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        precision, needed = frame.precision(penalties, exact), wanted.any(axis=0)
+        chosen = (targets if needed.all() else targets[:, needed]).astype(precision, copy=False)
+        projections = chosen.T @ frame.train.like(chosen)
         for index in np.flatnonzero(wanted.any(axis=1)).tolist():
-            draws = slice(None) if wanted[index].all() else wanted[index]
-            alpha = self.penalty(settings[index])[draws]
-            alpha = alpha[:1] if (alpha == alpha[0]).all() else alpha
-            shrinkage = 1 / (basis.energy[:, None] + alpha)
-            yield index, (projections[:, draws] * shrinkage, mean[draws])
+            alphas, which = np.unique(penalties[index, wanted[index]], return_inverse=True)
+            shrinkage = (1 / (1 + frame.penalty(alphas))).astype(precision)
+            found = projections[wanted[index, needed]]
+            found *= shrinkage if len(alphas) == 1 else shrinkage[which]
+            yield index, found
 
 
 class Logistic(Linear):
     """scikit-learn's `LogisticRegression(C)`, warm-started along C."""
 
     logistic = True
-    slack = ROUGH / 4
+    slack = ROUGH / 3
 
     def default_space(self, variance: float) -> Space:
         return {"C": (np.logspace(-2, 3, 11) / variance).tolist()}
@@ -122,62 +156,47 @@ class Logistic(Linear):
 
     def solutions(
         self,
-        basis: Basis,
+        frame: _Frame,
         targets: np.ndarray,
-        settings: Sequence[Setting],
+        penalties: np.ndarray,
         wanted: np.ndarray,
         exact: bool,
-    ) -> Iterator[tuple[int, Coefficients]]:
-        frame, signs = _Orthonormal(basis), np.array(2 * targets.T - 1, order="C")
-        penalties = np.array([self.penalty(setting) for setting in settings])
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        precision = frame.precision(penalties, exact)
+        signs = np.array(2 * targets.T - 1, precision, order="C")
         share = np.clip(targets.mean(axis=0), 1e-9, 1 - 1e-9)
-        trail = _Trail(np.log(share / (1 - share)) * frame.size[0], len(frame.size))
+        start = np.zeros((len(share), len(frame.size)), precision)
+        start[:, 0] = np.log(share / (1 - share)) * frame.size[0]
+        trail = _Trail(start)
         for index in np.argsort(-np.log(penalties).mean(axis=1), kind="stable").tolist():
             draws = np.flatnonzero(wanted[index])
             if draws.size:
                 penalty = penalties[index, draws]
-                problems = Problems(True, signs[draws], frame.penalty(penalty))
-                start = trail.guess(draws, penalty)
-                found = minimise(frame.design, problems, start, EXACT if exact else ROUGH)
+                problems = Problems(True, signs[draws], frame.penalty(penalty).astype(precision))
+                guess = trail.guess(draws, penalty)
+                found = minimise(frame.train, problems, guess, EXACT if exact else ROUGH)
                 trail.extend(draws, penalty, found)
-                yield index, frame.coefficients(found)
-
-
-class _Orthonormal:
-    """The basis with a constant column, each column scaled to length 1."""
-
-    def __init__(self, basis: Basis) -> None:
-        people = len(basis.train)
-        self.size = np.sqrt(np.append(people, basis.energy))
-        columns = np.column_stack([np.ones(people), basis.train])
-        columns /= self.size
-        self.design = Design(columns)
-
-    def penalty(self, weight: np.ndarray) -> np.ndarray:
-        return np.outer(weight, np.append(0, self.size[1:] ** -2))
-
-    def coefficients(self, found: np.ndarray) -> Coefficients:
-        scaled = (found / self.size).T
-        return scaled[1:], scaled[0]
+                yield index, found
 
 
 class _Trail:
     """Each draw's last solution and its trend in log penalty, to guess the next one from."""
 
-    def __init__(self, intercepts: np.ndarray, width: int) -> None:
-        self.last = np.zeros((len(intercepts), width))
-        self.last[:, 0] = intercepts
-        self.position = np.full(len(intercepts), np.nan)
-        self.trend, self.speed = np.zeros_like(self.last), np.zeros(len(intercepts))
+    def __init__(self, start: np.ndarray) -> None:
+        self.last, self.trend = start, np.zeros_like(start)
+        self.position, self.speed = np.full(len(start), np.nan), np.zeros(len(start), start.dtype)
+
+    def _distance(self, draws: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+        distance = np.nan_to_num(np.log(penalty) - self.position[draws])
+        return distance[:, None].astype(self.last.dtype)
 
     def guess(self, draws: np.ndarray, penalty: np.ndarray) -> np.ndarray:
-        distance = np.nan_to_num(np.log(penalty) - self.position[draws])
-        return self.last[draws] + self.trend[draws] * distance[:, None]
+        return self.last[draws] + self.trend[draws] * self._distance(draws, penalty)
 
     def extend(self, draws: np.ndarray, penalty: np.ndarray, found: np.ndarray) -> None:
-        distance = np.nan_to_num(np.log(penalty) - self.position[draws])
-        trend = (found - self.last[draws]) / np.where(distance == 0, np.inf, distance)[:, None]
-        speed = np.linalg.norm(trend, axis=1)
-        slowing = np.minimum(1, (speed + 1e-30) / (self.speed[draws] + 1e-30))
+        distance = self._distance(draws, penalty)
+        trend = (found - self.last[draws]) / np.where(distance == 0, np.inf, distance)
+        speed = np.sqrt(np.einsum("ij,ij->i", trend, trend))
+        slowing = np.minimum(1, (speed + 1e-20) / (self.speed[draws] + 1e-20))
         self.trend[draws], self.speed[draws] = trend * slowing[:, None], speed
         self.last[draws], self.position[draws] = found, np.log(penalty)

@@ -17,7 +17,7 @@ DIRECT_FLOPS = 3e7  # below this, Python's overhead makes conjugate gradients th
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Orthonormal columns, (people, 1 + k), the first being constant."""
+    """Columns, (people, 1 + k): the first constant, and orthonormal over the training rows."""
 
     columns: np.ndarray
 
@@ -25,6 +25,10 @@ class Design:
     def single(self) -> np.ndarray:
         """The columns in float32: a Newton step may be rough, as long as the gradient is not."""
         return self.columns.astype(np.float32)
+
+    def like(self, other: np.ndarray) -> np.ndarray:
+        """Return the columns in another array's precision."""
+        return self.single if other.dtype == np.float32 else self.columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +56,7 @@ class Problems:
     def derivatives(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the loss's slope and curvature in each score."""
         if self.logistic:
-            wrong = np.minimum(self.targets * scores, 700)
+            wrong = np.minimum(self.targets * scores, -np.log(np.finfo(scores.dtype).tiny) / 2)
             np.exp(wrong, out=wrong)
             wrong += 1
             np.reciprocal(wrong, out=wrong)
@@ -70,12 +74,13 @@ def minimise(design: Design, problems: Problems, start: np.ndarray, tolerance: f
     A problem that is not solvable keeps its start.
     """
     solution, coefficients = start.copy(), start.copy()
-    scores = coefficients @ design.columns.T
+    columns = design.like(start)
+    scores = coefficients @ columns.T
     pending, hard = np.arange(len(start)), np.zeros(len(start), bool)
     solvable = problems.solvable()
     for _ in range(MOST_STEPS):
         slope, curvature = problems.derivatives(scores)
-        gradient = slope @ design.columns + problems.penalty * coefficients
+        gradient = slope @ columns + problems.penalty * coefficients
         error = _error_bound(problems, coefficients, scores, gradient, slope, curvature)
         going = (error > tolerance) & solvable[pending]
         if not going.all():
@@ -90,7 +95,7 @@ def minimise(design: Design, problems: Problems, start: np.ndarray, tolerance: f
         accuracy = np.minimum(0.1, error) if problems.logistic else np.zeros_like(error)
         accuracy = np.clip(np.maximum(accuracy, 0.3 * tolerance / error), 1e-4, 0.3)
         step = _newton_step(design, problems.penalty, gradient, curvature, accuracy, hard)
-        change = step @ design.columns.T
+        change = step @ columns.T
         if problems.logistic:
             _search_line(problems, coefficients, scores, step, change)
         coefficients += step
@@ -105,6 +110,10 @@ def _dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", left, right)
 
 
+def _typical(curvature: np.ndarray) -> np.ndarray:
+    return curvature.mean(axis=1, keepdims=True) + np.sqrt(np.finfo(curvature.dtype).tiny)
+
+
 def _error_bound(
     problems: Problems,
     coefficients: np.ndarray,
@@ -115,12 +124,13 @@ def _error_bound(
 ) -> np.ndarray:
     """Bound each relative error through the Hessian's lower bound; 0 at rounding level."""
     floor = problems.penalty + curvature.min(axis=1, keepdims=True)
-    floor[:, 0] = curvature.mean(axis=1) + 1e-300
+    floor[:, 0] = _typical(curvature)[:, 0]
     inverse = 1 / floor
-    error = _dot(gradient * inverse, gradient)
-    size = _dot(coefficients[:, 1:] * floor[:, 1:], coefficients[:, 1:])
-    magnitude = _dot(slope, slope) + curvature.max(axis=1) ** 2 * _dot(scores, scores)
-    rounding = 1e-29 * magnitude * inverse.mean(axis=1)
+    error = _dot(gradient * inverse, gradient).astype(float)
+    size = _dot(coefficients[:, 1:] * floor[:, 1:], coefficients[:, 1:]).astype(float)
+    noise = np.abs(slope) + curvature * np.abs(scores)
+    rounding = float(10 * np.finfo(slope.dtype).eps) ** 2 * _dot(noise, noise).astype(float)
+    rounding *= inverse.mean(axis=1)
     return np.where(error <= rounding, 0, np.sqrt(error / np.maximum(size, 1e-12 * error + 1e-300)))
 
 
@@ -160,7 +170,7 @@ def _conjugate_gradients(
     accuracy: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the steps and the problems left unfinished. All is rescaled to suit float32."""
-    typical = curvature.mean(axis=1, keepdims=True) + 1e-300
+    typical = _typical(curvature)
     unit = 1 / np.sqrt(typical + penalty)
     target = -gradient * unit
     size = np.sqrt(_dot(target, target))[:, None]
@@ -212,7 +222,7 @@ def _search_line(
 
     if not far.size:
         return
-    lengths = np.ones((len(step), 1))
+    lengths = np.ones((len(step), 1), step.dtype)
     overshot = rate(far, 1) > 0
     for draws, factor in ((far[overshot], 0.5), (far[~overshot], 2.0)):
         length = 1.0

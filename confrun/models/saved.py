@@ -24,7 +24,8 @@ def export_model(
 
     `basis` is the fold's, before any `correct` that follows `pca`.
     """
-    preparation, after, corrected = columns.preparation, {}, basis
+    preparation, corrected = columns.preparation, basis
+    after: Arrays = {}
     if preparation.correct_after:
         corrected, after = correct_scores(basis, fold, columns.covariates)
     model = learner.export(corrected, target, values)
@@ -35,7 +36,9 @@ def export_model(
     matrix = np.eye(basis.train.shape[1])
     if learner.linear:
         matrix, model = model["slopes"][:, None], model | {"slopes": np.ones(1)}
-    projection = np.empty((matrix.shape[1], columns.values.shape[1]), _precision(columns, matrix))
+    # A large projection keeps the precision of the features that it came from.
+    precision = np.float64 if learner.linear else columns.values.dtype
+    projection = np.empty((matrix.shape[1], columns.values.shape[1]), precision)
     learned, start = [], 0
     for block in loadings(columns, fold, basis, matrix):
         projection[:, start : start + block.values.shape[1]] = block.values
@@ -72,11 +75,6 @@ def apply_model(
     if preparation.correct_after:
         apply_steps(["correct"], scores, _part("after", arrays), covariates)
     return learner.apply(_part("model", arrays), values, scores, outside)
-
-
-def _precision(columns: Columns, matrix: np.ndarray) -> type:
-    """Keep a large projection in the precision of the features that it came from."""
-    return columns.values.dtype.type if matrix.shape[1] > 1 else np.float64
 
 
 def _named(prefix: str, arrays: Arrays) -> Arrays:

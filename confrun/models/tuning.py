@@ -29,7 +29,7 @@ class Search:
     refine: bool = False
     trials: int = 0
     smooth: bool = False
-    """Whether the loss is the log loss, which a rough fit estimates well."""
+    """Whether the loss is the squared error or the log loss, which rough fits estimate well."""
     seed: int = 0
 
     def space_for(self, learner: Learner, basis: Basis) -> Space:

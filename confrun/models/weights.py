@@ -51,14 +51,14 @@ def feature_weights(
     pattern = basis.energy * slopes / max(basis.energy @ slopes**2, 1e-300)
     resampled, shuffled = (s.mean_and_root(np.sqrt(basis.energy)) for s in (bootstrap, null))
     matrix, parts = np.column_stack([slopes, pattern, resampled, shuffled]), []
-    for block in loadings(columns, fold, basis, matrix):
+    for block in loadings(columns, fold, basis, matrix, rough=True):
         (weight, haufe), first, second = np.split(block.values, [2, 2 + resampled.shape[1]])
         stability = _z(weight + first[0], first[1:])
         parts.append([weight, haufe, stability, _z(weight - second[0], second[1:])])
     names = ("weight", "pattern", "bootstrap_z", "permutation_z")
-    return dict(zip(names, np.concatenate(parts, axis=1), strict=True))
+    return dict(zip(names, np.concatenate(parts, axis=1, dtype=float), strict=True))
 
 
 def _z(difference: np.ndarray, root: np.ndarray) -> np.ndarray:
-    sd = np.sqrt(np.einsum("ij,ij->j", root, root))
+    sd = np.sqrt(np.einsum("ij,ij->j", root, root, dtype=float))
     return difference / np.where(sd > 0, sd, np.nan)

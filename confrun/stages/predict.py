@@ -98,12 +98,12 @@ def _participants(run: Run, model: SavedModel) -> pd.DataFrame:
             f"{run.file.at('participants')}: the model corrects for {some(absent)}, which the "
             "tables lack. Add or `derive` that column."
         )
-    if model.levels and target in people:
-        if strange := sorted(set(people[target].dropna()) - set(model.levels)):
-            raise InputError(
-                f"{run.file.at('participants')}: {target} holds {some(strange)}, but the model's "
-                f"classes are {some(model.levels)}. `recode` it, or empty those cells."
-            )
+    known = people[target].dropna() if target in people else []
+    if model.levels and (strange := sorted(set(known) - set(model.levels))):
+        raise InputError(
+            f"{run.file.at('participants')}: {target} holds {some(strange)}, but the model's "
+            f"classes are {some(model.levels)}. `recode` it, or empty those cells."
+        )
     return people
 
 

@@ -18,6 +18,8 @@ class InMemory:
     values: np.ndarray
     ids: list
     measure: str | None = None
+    digest: str = ""
+    signature = None
 
     @property
     def count(self):
@@ -37,7 +39,7 @@ def design_from(features, people, train, test=(), seed=0, **keys):
         return Sample(rows, families, pairs, pairs is not None)
 
     sets = {
-        name: InMemory(values, list(people.index), "tangent" if values.ndim == 4 else None)
+        name: InMemory(values, list(people.index), "tangent" if values.ndim == 4 else None, name)
         for name, values in features.items()
     }
     tests = {"everyone": sample(test)} if len(test) else {}
@@ -45,13 +47,13 @@ def design_from(features, people, train, test=(), seed=0, **keys):
     return make_design(Plan("a", "study", analysis, seed, sets, people, sample(train), tests))
 
 
-def sources(design):
-    return [Source(design, name) for name in design.plan.features]
+def sources(design, pieces=None):
+    return [Source(design, name, pieces) for name in design.plan.features]
 
 
-def real_fit(design, splits=None):
+def real_fit(design, splits=None, pieces=None):
     """Return the fits by split, then by feature set or `stack`."""
-    outcomes, each = {}, sources(design)
+    outcomes, each = {}, sources(design, pieces)
     for name in splits or design.split_names:
         split = design.split(name)
         parts = {

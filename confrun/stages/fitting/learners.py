@@ -56,6 +56,6 @@ def search_of(analysis: Analysis, classes: bool, seed: int) -> Search:
         {name: typed(value) for name, value in analysis.parameters.items()},
         refine=analysis.tune.refine,
         trials=analysis.tune.trials,
-        smooth=metric == "log_loss",
+        smooth=metric in ("squared_error", "log_loss"),
         seed=integer_seed(seed, "search"),
     )

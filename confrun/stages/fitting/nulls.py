@@ -1,4 +1,4 @@
-"""Draws of the nulls: the whole recipe on shuffled targets, or shuffled targets against its scores."""
+"""Null draws: the whole recipe on shuffled targets, or shuffled targets against its scores."""
 
 from dataclasses import dataclass, replace
 

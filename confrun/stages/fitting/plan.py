@@ -20,7 +20,7 @@ UNMATCHED = "{}_unmatched"
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Some of an analysis's people: their rows in `Plan.people`, and codes of who belongs together."""
+    """Some people's rows in `Plan.people`, with codes of who belongs together."""
 
     rows: np.ndarray
     families: np.ndarray | None = None

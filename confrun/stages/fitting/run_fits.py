@@ -51,7 +51,8 @@ def prepare_bases(run: Run, sources: Sequence[Source]) -> None:
 
 def checked_designs(run: Run, plans: Sequence[Plan]) -> list[Design]:
     """Return the designs, or raise every analysis's problems at once."""
-    designs, problems = [], []
+    designs: list[Design] = []
+    problems: list[str] = []
     for plan in plans:
         try:
             designs.append(design_of(run, plan))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from confrun.inference.metrics import higher_is_better
 from confrun.inference.nulls import p_value
+from confrun.models.linear import Ridge
 from confrun.stages.context import Run
 from confrun.stages.fitting.design import FINAL, Design
 from confrun.stages.fitting.nulls import Refit, Rescore, tested_metrics
@@ -20,9 +21,9 @@ from confrun.store.pieces import Pieces
 from confrun.store.results import Result
 from confrun.store.tables import write_table
 
-COLUMNS = "features cohort metric null shuffled observed p draws movable reason".split()
+COLUMNS = ["features", "cohort", "metric", "null", "shuffled", "observed", "p", "draws"]
 LEAST_MOVABLE = 0.5
-CHUNK_DRAWS, CHUNK_CELLS, COSTLY_CHUNK_DRAWS = 250, 8e6, 5
+CHUNK_CELLS = 8e6
 
 Job = Refit | Rescore
 
@@ -65,9 +66,9 @@ def run_nulls(run: Run, plan: Plan, fitted: Result, key: str) -> None:
         jobs = {job: _feasibility(job, refit) for job in _jobs(run, design, fitted, refit)}
     pieces = run.store.pieces(name)
     chunks = [
-        Chunk(job, start, min(start + _chunk_size(job), settings.draws), pieces)
+        Chunk(job, start, min(start + chunk_size(job), settings.draws), pieces)
         for job, (_, reason) in jobs.items()
-        for start in range(0, 0 if reason else settings.draws, _chunk_size(job))
+        for start in range(0, 0 if reason else settings.draws, chunk_size(job))
     ]
     drawn = run.map(draw_chunk, chunks, f"{plan.name}: permutations")
     observed = fitted.table("metrics")
@@ -90,7 +91,9 @@ def run_nulls(run: Run, plan: Plan, fitted: Result, key: str) -> None:
     weights = weight_tables(run, design, fitted)
     inputs = {f"fit/{plan.name}": plan.key}
     with run.store.publish(name, key, settings=settings, inputs=inputs, seed=plan.seed) as folder:
-        write_table(pd.DataFrame(rows, columns=COLUMNS), folder / "pvalues.tsv")
+        write_table(
+            pd.DataFrame(rows, columns=[*COLUMNS, "movable", "reason"]), folder / "pvalues.tsv"
+        )
         np.save(folder / "draws.npy", np.array(draws).reshape(len(rows), settings.draws))
         write_weights(plan, weights, folder / "weights")
     pieces.keep_only(chunk.key for chunk in chunks)
@@ -137,8 +140,9 @@ def _feasibility(job: Job, refit: bool) -> tuple[float, str]:
     return movable, ""
 
 
-def _chunk_size(job: Job) -> int:
-    design = job.design
-    if isinstance(job, Refit) and not design.learner.linear:
-        return COSTLY_CHUNK_DRAWS
-    return int(np.clip(CHUNK_CELLS // len(design.plan.people), 1, CHUNK_DRAWS))
+def chunk_size(job: Job) -> int:
+    """Return as many draws as fill the matrix products, and are little to lose in a crash."""
+    design, most = job.design, 1000
+    if isinstance(job, Refit) and not isinstance(design.learner, Ridge):
+        most = 250 if design.learner.linear else 5
+    return int(np.clip(CHUNK_CELLS // len(design.plan.people), 1, most))
