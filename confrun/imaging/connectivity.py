@@ -21,7 +21,6 @@ class Cleaning:
     detrend: bool
     low: float | None
     high: float | None
-    standardize: bool
 
     def filter_at(self, tr: float | None, source: str) -> np.ndarray | None:
         """The Butterworth filter as second-order sections; None if there is no band."""
@@ -65,15 +64,15 @@ class Cleaning:
         nuisance = both[:, regions:][:, varies] / spread[regions:][varies]
         return _regress_out(both[:, :regions], nuisance, source)
 
-    def covariance(
+    def covariances(
         self,
         series: np.ndarray,
         names: list[str],
         confounds: np.ndarray | None,
         tr: float | None,
         source: str,
-    ) -> np.ndarray:
-        """(frames, regions) to the shrunk covariance, (regions, regions)."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """(frames, regions) to shrunk covariances: of the series, and of their z-scores."""
         if not 1 < len(names) <= MAX_REGIONS:
             raise InputError(
                 f"{source}: has {len(names):,} regions; connectivity takes 2 to {MAX_REGIONS:,}. "
@@ -88,7 +87,7 @@ class Cleaning:
                 "its connectivity is undefined. Is it outside the field of view? Use an atlas "
                 "without it."
             )
-        return ledoit_wolf(cleaned / spread if self.standardize else cleaned)
+        return ledoit_wolf(cleaned), ledoit_wolf(cleaned / spread)
 
 
 @lru_cache(maxsize=8)

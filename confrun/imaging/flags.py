@@ -62,4 +62,4 @@ def _duplicates(scores: np.ndarray) -> Iterator[tuple[int, int]]:
             one, other = one[gaps <= _DUPLICATE_SD], other[gaps <= _DUPLICATE_SD]
         twins[one], twins[other] = other, one
     for person in np.flatnonzero(twins >= 0):
-        yield person, twins[person]
+        yield int(person), twins[person]

@@ -15,6 +15,7 @@ from nibabel.openers import ImageOpener
 from confrun.errors import InputError
 
 MAX_VOXELS = 512**3
+MAX_AXIS = 2_048
 MAX_FRAMES = 100_000
 _SECONDS_PER_UNIT = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
 
@@ -81,18 +82,17 @@ class Image:
         self.path = path
         with reading(path, "an image"):
             self.source: Any = nib.load(path)
-            self.grid: Grid | None = None
-            if isinstance(self.source, nib.Cifti2Image):
-                self.count, self.size = self.source.shape
-            else:
-                self.grid = self._read_grid()
-                self.count, self.size = math.prod(self.source.shape[3:]), math.prod(self.grid.shape)
-        if self.size > MAX_VOXELS or self.count > MAX_FRAMES:
+            self.grid = None if isinstance(self.source, nib.Cifti2Image) else self._read_grid()
+        shape: tuple[int, ...] = self.source.shape
+        self.count = math.prod(shape[3:]) if self.grid else shape[0]
+        self.size = math.prod(shape[:3] if self.grid else shape[1:])
+        longest = max(shape[:3]) if self.grid else 0
+        if self.size > MAX_VOXELS or self.count > MAX_FRAMES or longest > MAX_AXIS:
             raise InputError(
-                f"{path}: {self.count:,} frames of {self.size:,} voxels is past the limit of "
-                f"{MAX_FRAMES:,} frames of {MAX_VOXELS:,}. Resample or crop it."
+                f"{path}: {' x '.join(map(str, shape))} is past the limit of {MAX_VOXELS:,} "
+                f"voxels, {MAX_AXIS:,} along an axis and {MAX_FRAMES:,} frames. Resample it."
             )
-        if not self.size * self.count or self.source.get_data_dtype().kind not in "iuf":
+        if min(self.size, self.count) < 1 or self.source.get_data_dtype().kind not in "iuf":
             raise InputError(f"{path}: holds no real numbers. Use an image of plain values.")
 
     def _read_grid(self) -> Grid:
@@ -171,6 +171,11 @@ class Image:
         (chosen,) = [frame for at, frame in enumerate(self.frames()) if at == (volume or 0)]
         return chosen
 
+    def columns(self, start: int, stop: int) -> np.ndarray:
+        """Some grayordinates' whole series, (grayordinates, frames), as CIFTI stores them."""
+        with reading(self.path, "an image"):
+            return self.source.dataobj[:, start:stop].T
+
     def grayordinates(self) -> np.ndarray:
         """A code for each CIFTI column, (size,): its structure and vertex, or its place in mm."""
         with reading(self.path, "a dense CIFTI file"):
@@ -181,7 +186,7 @@ class Image:
                     "dlabel), or save it as text with `wb_command -cifti-convert -to-text`."
                 )
             codes = np.empty(self.size, np.int64)
-            structures = sorted(set(nib.cifti2.CIFTI_BRAIN_STRUCTURES.ciftiname.values()))
+            structures = sorted(map(str, nib.cifti2.CIFTI_BRAIN_STRUCTURES.value_set("ciftiname")))
             for name, part, model in axis.iter_structures():
                 if name in axis.nvertices:
                     mesh = structures.index(name) * 2**24 + axis.nvertices[name]

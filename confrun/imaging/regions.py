@@ -3,14 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
+from scipy import sparse
 
 from confrun.errors import InputError, some
 from confrun.imaging.images import Grid, Image, transform
 from confrun.imaging.sampling import within
 from confrun.imaging.space import Space, nearest
 from confrun.imaging.voxels import check_overlap, columns_of
+
+_BLOCK_VALUES = 500_000
 
 
 @dataclass(frozen=True)
@@ -65,32 +69,69 @@ def count_valid(atlas: Space, regions: np.ndarray, source: str) -> np.ndarray:
     return counts
 
 
-def region_means(
-    image: Image, frames: Iterable[np.ndarray], atlas: Space, min_overlap: float
-) -> np.ndarray:
-    """(frames, regions) means of the finite voxels, with the atlas on the image's grid."""
+def map_means(image: Image, volume: int | None, atlas: Space, min_overlap: float) -> np.ndarray:
+    """(regions,) means of one map's finite voxels, with the atlas on the image's grid."""
+    frame = image.map(volume)
+    return _means(image, [frame], _valid_members(image, frame, atlas, min_overlap), atlas)[0]
+
+
+def run_means(image: Image, atlas: Space, min_overlap: float) -> np.ndarray:
+    """(frames, regions) means of the voxels that are finite in the first frame."""
+    if image.grid is None:
+        return _cifti_means(image, atlas, min_overlap)
+    frames = image.frames()
+    first = next(frames)
+    members = _valid_members(image, first, atlas, min_overlap)
+    return _means(image, chain([first], frames), members, atlas)
+
+
+def _valid_members(image: Image, frame: np.ndarray, atlas: Space, min_overlap: float) -> _Members:
     members = _members(image, atlas)
-    means = []
-    for number, frame in enumerate(frames):
-        values = frame[members.positions]
-        if not number:
-            finite = np.isfinite(values)
-            signal = np.count_nonzero(values[finite]) / max(len(values), 1)
-            check_overlap(members.in_view * signal, min_overlap, image.path)
-            _refuse_lost_labels(atlas, members.regions, image.path)
-            counts = count_valid(atlas, members.regions[finite], image.path)
-            starts = np.cumsum(counts) - counts
-            members = _Members(members.positions[finite], members.regions[finite], members.in_view)
-            values = values[finite]
-        with np.errstate(invalid="ignore"):
-            means.append(np.add.reduceat(values, starts, dtype=np.float64))
-    series = np.array(means) / counts
-    if not np.isfinite(series).all():
-        broken = ~np.isfinite(series)
+    values = frame[members.positions]
+    finite = np.isfinite(values)
+    signal = np.count_nonzero(values[finite]) / max(len(values), 1)
+    check_overlap(members.in_view * signal, min_overlap, image.path)
+    _refuse_lost_labels(atlas, members.regions, image.path)
+    return _Members(members.positions[finite], members.regions[finite], members.in_view)
+
+
+def _means(
+    image: Image, frames: Iterable[np.ndarray], members: _Members, atlas: Space
+) -> np.ndarray:
+    counts = count_valid(atlas, members.regions, image.path)
+    starts = np.cumsum(counts) - counts
+    with np.errstate(invalid="ignore"):
+        sums = [
+            np.add.reduceat(f.take(members.positions), starts, dtype=np.float64) for f in frames
+        ]
+    return _finite(np.array(sums) / counts, atlas, image.path)
+
+
+def _cifti_means(image: Image, atlas: Space, min_overlap: float) -> np.ndarray:
+    """CIFTI keeps each grayordinate's series together, so it streams by grayordinate."""
+    members = _members(image, atlas)
+    indicators = sparse.csc_array(
+        (np.ones(len(members.regions)), (members.regions, members.positions)),
+        shape=(len(atlas.names), image.size),
+    )
+    first, sums = np.empty(image.size), np.zeros((len(atlas.names), image.count))
+    step = max(1, _BLOCK_VALUES // image.count)
+    for start in range(0, image.size, step):
+        block = image.columns(start, start + step).astype(np.float64)
+        first[start : start + step] = block[:, 0]
+        block[~np.isfinite(block[:, 0])] = 0
+        sums += indicators[:, start : start + step] @ block
+    valid = _valid_members(image, first, atlas, min_overlap)
+    return _finite(sums.T / count_valid(atlas, valid.regions, image.path), atlas, image.path)
+
+
+def _finite(series: np.ndarray, atlas: Space, source: str) -> np.ndarray:
+    broken = ~np.isfinite(series)
+    if broken.any():
         raise InputError(
-            f"{image.path}: frame {broken.any(axis=1).argmax() + 1} has voxels that are not "
-            f"finite in {describe(atlas, broken.any(axis=0))}, though the first frame's are. "
-            "Preprocess the run again."
+            f"{source}: frame {broken.any(axis=1).argmax() + 1} has voxels that are not finite in "
+            f"{describe(atlas, broken.any(axis=0))}, though the first frame's are. Preprocess the "
+            "run again."
         )
     return series
 

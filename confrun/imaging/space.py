@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -76,7 +77,7 @@ class Space:
 
 def paint(path: Path, values: np.ndarray) -> nib.Nifti1Image:
     """Put (features,) values into the image that `Space.save` wrote."""
-    numbers = nib.Nifti1Image.load(path)
+    numbers: Any = nib.load(path)
     volume = np.append(0, values).astype(np.float32)[np.asanyarray(numbers.dataobj)]
     return nib.Nifti1Image(volume, numbers.affine, numbers.header, dtype=np.float32)
 

@@ -159,6 +159,8 @@ def read_series(path: str, time_in_columns: bool) -> Numbers:
     steps = np.diff(table.complete()[:, :1], axis=0)
     if len(steps) > 2 and steps[0] > 0 and np.allclose(steps, steps[0], rtol=0.02):
         table = replace(table, values=table.values[:, 1:], header=(table.header or [])[1:] or None)
+    if table.header == [str(column) for column in range(table.values.shape[1])]:
+        table = replace(table, header=None)  # pandas' numbering from 0, which is no atlas's
     if table.header and len(set(table.header)) < len(table.header):
         raise InputError(f"{path}: its header repeats a name. Give each region its own.")
     return table

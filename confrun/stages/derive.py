@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 def add_derived(run: "Run", people: pd.DataFrame) -> pd.DataFrame:
     """Add each column of `participants.derive`; it is NaN for a person who is excluded."""
-    columns, problems = {}, []
+    columns = {}
+    problems: list[str] = []
     for name, entry in run.study.participants.derive.items():
         with collected(problems):
             columns[name] = _column(Source(run, {name: entry}, people), name).reindex(people.index)

@@ -13,7 +13,7 @@ from confrun.stages.extraction.sources import Entry, Source
 from confrun.stages.feature_set import FeatureSet
 from confrun.store.keys import fingerprint
 from confrun.store.results import Result
-from confrun.study.features import TableFeatures, TaskFeatures
+from confrun.study.features import TableFeatures, Timed
 from confrun.study.joins import collected
 
 if TYPE_CHECKING:
@@ -48,10 +48,10 @@ def stored(run: "Run") -> dict[str, Result | None]:
 
 
 def _groups(run: "Run", names: Collection[str] | None) -> list[tuple[str, ...]]:
-    """Task features that differ only in their contrast are extracted together."""
+    """Feature sets that differ only in `contrast` or `measure` share one reading of the files."""
     groups: dict[str, list[str]] = {}
     for name, spec in run.study.features.items():
-        shared = isinstance(spec, TaskFeatures) and spec.model_dump_json(exclude={"contrast"})
+        shared = isinstance(spec, Timed) and spec.model_dump_json(exclude={"contrast", "measure"})
         groups.setdefault(shared or name, []).append(name)
     wanted = set(run.study.features if names is None else names)
     return [tuple(group) for group in groups.values() if wanted.intersection(group)]

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 Files = dict[Place, str]
 """One person's paths, by the place of their pattern in the entry."""
 
-UNREADABLE = "unreadable"
+_ONE_IMAGE = (
+    (".img", ".hdr", ".mat", ".img.gz", ".hdr.gz"),
+    (".HEAD", ".BRIK", ".BRIK.gz"),
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ def locate(file: StudyFile, entry: Reads, people: pd.DataFrame) -> Located:
     ]
     patterns, found, missing = entry.patterns(), {}, {}
     for row, person in enumerate(people.index.tolist()):
-        shortfalls = []
+        shortfalls: list[list[str]] = []
         for line in lines:
             files = {place: paths[row] or "" for place, paths in line.items()}
             absent = [place for place, path in files.items() if not os.path.isfile(path)]  # noqa: PTH113
@@ -48,28 +51,37 @@ def locate(file: StudyFile, entry: Reads, people: pd.DataFrame) -> Located:
                 break
             shortfalls.append([_why_absent(files[place], patterns[place]) for place in absent])
         else:
-            missing[person] = some(min(shortfalls, key=len), 3) + "."
+            fewest = min(shortfalls, key=len)
+            missing[person] = f"there is no file {some(fewest, 3)}."
     return Located(found, missing)
 
 
 def _why_absent(path: str, pattern: str) -> str:
     if not path:
-        return f"an empty cell leaves {pattern} unfilled"
+        return f"{pattern} (its column is empty)"
     if os.path.islink(path):  # noqa: PTH114 (false for overlong names)
-        return f"{path} is a link to nothing (not yet fetched?)"
-    if "*" in pattern:
-        return f"there is no file {path} (a person's path takes no wildcards)"
-    return f"there is no file {path}"
+        return f"{path} (a link to nothing: not fetched yet?)"
+    return f"{path} (a person's path takes no wildcards)" if "*" in pattern else path
 
 
 def digests(files: Files, digest: Callable[[Path], str | None]) -> list[str | None]:
     """Each file's digest, by `Store.digest` or `Store.known_digest`."""
     found: list[str | None] = []
-    for path in files.values():
-        found.append(UNREADABLE)
-        with suppress(OSError):
-            found[-1] = digest(Path(path))
+    for path in chain.from_iterable(map(_parts, files.values())):
+        try:
+            found.append(digest(Path(path)))
+        except OSError:
+            found.append("unreadable")
     return found
+
+
+def _parts(path: str) -> list[str]:
+    """Analyze and AFNI images are several files, and a change to any of them counts."""
+    for suffixes in _ONE_IMAGE:
+        if path.endswith(suffixes):
+            stem = next(path.removesuffix(end) for end in suffixes if path.endswith(end))
+            return [stem + end for end in suffixes]
+    return [path]
 
 
 def fixed_files(file: StudyFile, entry: Reads, *at: str) -> Files:

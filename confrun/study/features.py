@@ -219,7 +219,7 @@ class NetworkMap(Section):
     """A label image or a probability map, in the atlas's space."""
     values: Annotated[list[int], BeforeValidator(_listed)] = []
     """The labels that make up the network. Default: every voxel over `above`."""
-    above: float = 0
+    above: float = 0.0
     """The threshold for a map without `values`."""
 
 
@@ -310,11 +310,11 @@ class TaskFeatures(Masked, Timed):
     ]
     """A condition against baseline, or weights such as `{lh: 1, rh: -1}`. Features that differ
     only in this share one fit."""
-    smoothing: Annotated[float, Field(ge=0, le=50)] = 4
+    smoothing: Annotated[float, Field(ge=0, le=50)] = 4.0
     """The Gaussian kernel's full width at half maximum, in mm."""
-    high_pass: Annotated[float, Field(ge=10)] = 200
+    high_pass: Annotated[float, Field(ge=10)] = 200.0
     """Drifts with a longer period than this, in seconds, are modelled out."""
-    slice_time_ref: Share = 0
+    slice_time_ref: Share = 0.0
     """When a frame counts as acquired, as a share of the repetition time. Use 0.5 after
     fMRIPrep's slice-timing correction."""
 

@@ -61,7 +61,8 @@ def batched(people: list[Files]) -> list[list[Files]]:
 
 
 def _read_batch(batch: _Batch) -> list[Outcome]:
-    outcomes, seen = [], {}
+    outcomes = []
+    seen: dict[tuple[str, ...], tuple[str, ...]] = {}  # equal names travel back once
     for files in batch.people:
         contents = digests(files, batch.store.digest)
         roles = [place[1:] for place in files]
@@ -81,13 +82,14 @@ def _read_batch(batch: _Batch) -> list[Outcome]:
 def _row(batch: _Batch, files: Files, keys: dict[str, str]) -> Row:
     """Return the first entry's row, after making sure that every entry's is saved."""
     saved = [batch.store.pieces(name).load(key) for name, key in keys.items()]
-    if saved[0] is not None and None not in saved:
+    limits = batch.reader.strictness
+    if saved[0] and all(row and (limits <= row["limits"]).all() for row in saved):
         return saved[0]
     rows = batch.reader.read(files)
     for (name, key), row in zip(keys.items(), rows, strict=True):
         if "names" not in row or row["values"].ndim > 1:
             _require_finite(row["values"], files)
-        batch.store.pieces(name).save(key, row)
+        batch.store.pieces(name).save(key, row | {"limits": limits})
     return rows[0]
 
 

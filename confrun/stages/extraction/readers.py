@@ -15,7 +15,7 @@ import numpy as np
 from confrun.errors import InputError
 from confrun.imaging import cat12, freesurfer, text
 from confrun.imaging.images import Image
-from confrun.imaging.regions import region_means
+from confrun.imaging.regions import map_means, run_means
 from confrun.imaging.space import Space, load_mask
 from confrun.imaging.voxels import Masker
 from confrun.stages.extraction import tables
@@ -24,17 +24,17 @@ from confrun.stages.person_files import Files
 from confrun.study import features as kinds
 
 Row = dict[str, np.ndarray]
-"""`values`; `names` if they come from the person's files; `filled` if any voxel was."""
+"""`values`; `names` if they come from the person's files; `filled` if any voxel was; and for
+connectivity `standardized`, the covariances of z-scores that correlations come from."""
 
 TIME_HINT = "If time runs the other way in these files, set `time_in`."
 _IMAGE_SUFFIXES = (".nii", ".gz", ".bz2", ".img", ".hdr", ".mgh", ".mgz", ".mnc", ".head", ".gii")
 _CIFTI_SUFFIXES = (".dscalar.nii", ".dtseries.nii")
 _PATHS = {"images", "files", "runs", "mask", "labels", "networks", "bvals", "bvecs"}
-_ONLY_AFTER_READING = {"columns", "exclude", "voxel_size"}
-_OF_THE_DATA_SET = {
-    *("min_overlap", "max_missing", "min_frames", "tr", "time_in", "volume", "skip_frames"),
-    *("slice_time_ref", "grad_dev", "warp"),
-}
+_NOT_IN_A_ROW = {"columns", "exclude", "voxel_size", "measure"}
+_LIMITS = {"min_overlap": 1, "max_missing": -1, "min_frames": 1}
+"""Keys that only refuse files, with the sign that makes a larger value stricter."""
+_OF_THE_DATA_SET = {"tr", "time_in", "volume", "skip_frames", "slice_time_ref", "grad_dev", "warp"}
 
 
 @dataclass(frozen=True)
@@ -55,15 +55,14 @@ class Reader:
             case kinds.Cat12RegionFeatures():
                 return [_named(cat12.read_regions(files[("files",)], entry.atlas, entry.measures))]
             case kinds.ConnectivityFeatures():
-                return [_covariances(entry, files, self.space)]
+                return [_covariances(entry, files, self.space)] * len(self.entries)
         assert self.space is not None
         match entry:
             case kinds.VoxelFeatures():
                 return [_filled(*_masker(entry, self.space).read(files[("images",)], entry.volume))]
             case kinds.RegionFeatures():
                 image = Image(files[("images",)])
-                frames = [image.map(entry.volume)]
-                return [{"values": region_means(image, frames, self.space, entry.min_overlap)[0]}]
+                return [{"values": map_means(image, entry.volume, self.space, entry.min_overlap)}]
             case kinds.DiffusionFeatures():
                 return [{"values": _anisotropy(entry, files, self.space)}]
         tasks = [entry for entry in self.entries if isinstance(entry, kinds.TaskFeatures)]
@@ -74,7 +73,7 @@ class Reader:
         if isinstance(entry, kinds.Derive):
             read_as = next(iter(entry.patterns()))[0]
             return {"kind": "derive", "from": read_as, "column": entry.measure}
-        recipe = entry.model_dump(mode="json", exclude=_PATHS | _ONLY_AFTER_READING)
+        recipe = entry.model_dump(mode="json", exclude={*_PATHS, *_NOT_IN_A_ROW, *_LIMITS})
         if isinstance(entry, kinds.DiffusionFeatures):
             recipe |= {"grad_dev": bool(entry.grad_dev), "warp": bool(entry.warp)}
         if isinstance(entry, kinds.ConnectivityFeatures):
@@ -85,7 +84,17 @@ class Reader:
 
     def signature(self, entry: Entry) -> dict[str, Any]:
         """What another study's features must share with these for one model to fit both."""
-        return {key: v for key, v in self.recipe(entry).items() if key not in _OF_THE_DATA_SET}
+        shared = {key: v for key, v in self.recipe(entry).items() if key not in _OF_THE_DATA_SET}
+        if isinstance(entry, kinds.ConnectivityFeatures):
+            shared["measure"] = entry.measure
+        return shared
+
+    @property
+    def strictness(self) -> np.ndarray:
+        """A row that passed these limits passes any that are no higher."""
+        return np.array(
+            [sign * getattr(self.entries[0], k, 0) for k, sign in _LIMITS.items()], float
+        )
 
 
 def make_reader(source: Source) -> Reader:
@@ -95,12 +104,11 @@ def make_reader(source: Source) -> Reader:
         space = _mask(entry, source)
     elif ("atlas",) in source.fixed:
         space = tables.read_atlas(source.fixed)
-    if isinstance(entry, kinds.TaskFeatures | kinds.DiffusionFeatures):
-        if space is not None and space.grid is None:
-            raise InputError(
-                f"{source.run.file.at(*source.place(next(iter(source.entries))))}: this kind needs "
-                "a volume as its mask or atlas, not a CIFTI file."
-            )
+    if space and not space.grid and isinstance(entry, kinds.TaskFeatures | kinds.DiffusionFeatures):
+        raise InputError(
+            f"{source.run.file.at(*source.place)}: this kind needs a volume as its mask or atlas, "
+            "not a CIFTI file."
+        )
     if isinstance(entry, kinds.ConnectivityFeatures | kinds.TaskFeatures | kinds.DiffusionFeatures):
         _import(entry.kind)
     return Reader(list(source.entries.values()), space)
@@ -171,8 +179,7 @@ def _covariances(entry: kinds.ConnectivityFeatures, files: Files, atlas: Space |
     from confrun.imaging.connectivity import Cleaning
 
     low, high = entry.band_pass or (None, None)
-    scaled = entry.measure == "correlation"
-    cleaning = Cleaning(entry.skip_frames, entry.min_frames, entry.detrend, low, high, scaled)
+    cleaning = Cleaning(entry.skip_frames, entry.min_frames, entry.detrend, low, high)
     covariances, regions = [], None
     for place, path in files.items():
         if place[-1] != "series":
@@ -185,15 +192,16 @@ def _covariances(entry: kinds.ConnectivityFeatures, files: Files, atlas: Space |
             tr = entry.tr or image.repetition_time()
             cleaning.filter_at(tr, path)  # refuse before reading a gigabyte
             nuisance = _confounds(entry, confounds, image.count)
-            series = region_means(image, image.frames(), atlas, entry.min_overlap)
+            series = run_means(image, atlas, entry.min_overlap)
             names = [str(label) for label in atlas.names]
         else:
             tr = entry.tr
             series, names = _text_series(entry, path, atlas, regions)
             nuisance = _confounds(entry, confounds, len(series))
         regions = names
-        covariances.append(cleaning.covariance(series, names, nuisance, tr, path))
-    return {"values": np.array(covariances), "names": np.array(regions)}
+        covariances.append(cleaning.covariances(series, names, nuisance, tr, path))
+    values, standardized = np.swapaxes(covariances, 0, 1)
+    return {"values": values, "standardized": standardized, "names": np.array(regions)}
 
 
 def _text_series(

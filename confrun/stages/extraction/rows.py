@@ -49,8 +49,9 @@ def extract_source(source: Source) -> dict[str, Result]:
     results = {}
     for name, entry in source.entries.items():
         stored = source.stored_as(name)
-        rows = _rows(source, stored, [read[person] for person in ids], columns.taken)
         signature = reader.signature(entry)
+        part = "standardized" if signature.get("measure") == "correlation" else "values"
+        rows = _rows(source, stored, part, [read[person] for person in ids], columns.taken)
         matrix = Matrix(ids, columns.names, rows, problems, signature, space, columns.networks)
         results[name] = current[name] or matrix.publish(
             source.run, stored, source.key(name, contents), entry, source.inputs(contents)
@@ -86,8 +87,7 @@ def _refuse(source: Source, problems: dict[str, str]) -> None:
     everyone = len(problems) == len(source.people)
     if not problems or not (everyone or source.run.study.participants.missing_files == "stop"):
         return
-    name = next(iter(source.entries))
-    place = source.run.file.at(*source.place(name))
+    name, place = " and ".join(source.entries), source.run.file.at(*source.place)
     summary = (
         "no one has usable files."
         if everyone
@@ -100,7 +100,7 @@ def _refuse(source: Source, problems: dict[str, str]) -> None:
 
 def _columns(source: Source, reader: Reader, read: dict[str, Outcome]) -> _Columns:
     """Named rows get the columns that most people have; of two as common, the fuller set."""
-    entry, space, name = source.entry, reader.space, next(iter(source.entries))
+    entry, space, name = source.entry, reader.space, source.name
     orders = Counter(outcome.names for outcome in read.values())
     sets: Counter[frozenset[str]] = Counter()
     for order, people in orders.items():
@@ -169,7 +169,7 @@ def _mismatches(source: Source, read: dict[str, Outcome], taken: list[str]) -> d
 
 
 def _rows(
-    source: Source, stored: str, outcomes: list[Outcome], taken: list[str]
+    source: Source, stored: str, part: str, outcomes: list[Outcome], taken: list[str]
 ) -> Iterator[tuple[np.ndarray, int]]:
     pieces, orders = source.run.store.pieces(stored), {}
     for names in {outcome.names for outcome in outcomes if list(outcome.names) != taken}:
@@ -179,7 +179,7 @@ def _rows(
         row = pieces.load(outcome.pieces[stored])
         if row is None:
             raise RunError(f"{pieces.folder}: a saved row went missing. Run the command again.")
-        values = row["values"]
+        values = row[part]
         if (order := orders.get(outcome.names)) is not None:
             values = values[order] if values.ndim == 1 else values[:, order[:, None], order]
         yield values, int(row.get("filled", 0))

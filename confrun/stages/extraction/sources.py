@@ -23,7 +23,7 @@ Contents = Mapping[str, list[str | None]]
 
 @dataclass(frozen=True)
 class Source:
-    """Entries that read the same files: one, or task contrasts that share a fit."""
+    """Entries that read the same files: one, or several that differ only in contrast or measure."""
 
     run: "Run"
     entries: dict[str, Entry]
@@ -33,10 +33,15 @@ class Source:
     def entry(self) -> Entry:
         return next(iter(self.entries.values()))
 
-    def place(self, name: str) -> tuple[str, ...]:
-        """Where the entry is in the study file."""
-        derived = isinstance(self.entry, Derive)
-        return ("participants", "derive", name) if derived else ("features", name)
+    @property
+    def name(self) -> str:
+        return next(iter(self.entries))
+
+    @property
+    def place(self) -> tuple[str, ...]:
+        """Where the first entry is in the study file."""
+        section = ("participants", "derive") if isinstance(self.entry, Derive) else ("features",)
+        return (*section, self.name)
 
     def stored_as(self, name: str) -> str:
         if isinstance(self.entry, Derive):
@@ -49,13 +54,15 @@ class Source:
 
     @cached_property
     def fixed(self) -> Files:
-        return fixed_files(self.run.file, self.entry, *self.place(next(iter(self.entries))))
+        return fixed_files(self.run.file, self.entry, *self.place)
 
     def inputs(self, contents: Contents) -> dict[str, Any]:
         """Digests, for the key and the manifest: of each shared file, and of everyone's files."""
-        places = (".".join(map(str, place)) for place in self.fixed)
-        shared = dict(zip(places, digests(self.fixed, self.run.store.digest), strict=True))
-        return shared | {"people": fingerprint(contents, list(self.located.missing))}
+        shared = {
+            ".".join(map(str, place)): digests({place: path}, self.run.store.digest)
+            for place, path in self.fixed.items()
+        }
+        return {**shared, "people": fingerprint(contents, list(self.located.missing))}
 
     def key(self, name: str, contents: Contents) -> str:
         missing_files = self.run.study.participants.missing_files

@@ -117,7 +117,9 @@ def read_fsl_events(path: str, condition: str) -> Events:
         raise InputError(
             f"{path}: has {values.shape[1]} columns; FSL's format is onset, duration and weight."
         )
-    return _checked([(condition, *row) for row in values.tolist() if row[2]], path)
+    return _checked(
+        [(condition, row[0], row[1], row[2]) for row in values.tolist() if row[2]], path
+    )
 
 
 def read_bids_events(path: str, conditions: Sequence[str]) -> Events:
