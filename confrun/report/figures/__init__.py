@@ -1,0 +1,1 @@
+"""Figures, drawn from tables that hold no per-person row."""

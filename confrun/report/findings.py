@@ -1,0 +1,74 @@
+"""All that a report shows. Nothing in it describes one person or names a file."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+CV = "cv"
+MODEL = ["analysis", "features"]
+SCORED = [*MODEL, "cohort"]
+
+
+class Slices(NamedTuple):
+    """Axial cuts through a model's weights, left hemisphere on the left; NaN outside the mask."""
+
+    z: np.ndarray
+    """(cuts, front, right) permutation z."""
+    significant: np.ndarray
+    heights: list[float]
+    """Each cut's height in mm."""
+    aspect: float
+
+
+@dataclass(frozen=True)
+class Model:
+    """What the page needs to know about one analysis."""
+
+    target: str
+    levels: list[str] | None
+    main_cohort: str
+    """The people on whom the analysis is summarised."""
+    recipe: dict[str, Any] | None = None
+    """The fit's `summary.json`; None for another tool's predictions."""
+    permutations: str | None = None
+    """`current`, `missing` or `stale`."""
+
+    @property
+    def metric(self) -> str:
+        """The measure of performance that stands for all."""
+        return "balanced_accuracy" if self.levels else "r2"
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Tables by the name of their file, and the few facts around them."""
+
+    title: str
+    analyses: dict[str, Model]
+    tables: dict[str, pd.DataFrame]
+    alpha: float
+    simulated: bool = False
+    families: bool = False
+    design: dict[str, Any] = field(default_factory=dict)
+    """For the Methods: `cohorts`, `features`, `bootstraps` and `seed`, without any path."""
+    slices: dict[str, dict[str, Slices]] = field(default_factory=dict)
+    """By analysis and feature set."""
+    networks: dict[str, pd.Series] = field(default_factory=dict)
+    """Each region's network, by feature set."""
+
+    def has(self, name: str) -> bool:
+        return name in self.tables
+
+    def about(self, frame: pd.DataFrame, fact: str) -> pd.Series:
+        """Return an attribute of each row's analysis, such as its `target`."""
+        return frame["analysis"].map({k: getattr(v, fact) for k, v in self.analyses.items()})
+
+    def on_main_cohort(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame[frame["cohort"] == self.about(frame, "main_cohort")]
+
+    def in_main_metric(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Keep the rows of each analysis's main metric, for whole cohorts."""
+        frame = frame[frame["metric"] == self.about(frame, "metric")]
+        return frame[frame["subgroup"].isna()] if "subgroup" in frame else frame

@@ -1,0 +1,149 @@
+"""The Methods text, written from what ran."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from confrun.report import methods_design as design
+from confrun.report.findings import Findings
+from confrun.report.references import REFERENCES
+from confrun.report.wording import listing
+
+_MARKUP = re.compile(r"[\\`*\[\]<>$|~&#]|(?<![^\W_])_|_(?![^\W_])")
+
+
+@dataclass(frozen=True)
+class Methods:
+    """Paragraphs of plain text under their headings."""
+
+    paragraphs: list[tuple[str, str]]
+
+    @property
+    def references(self) -> list[str]:
+        """The works that the paragraphs cite."""
+        text = " ".join(text for _, text in self.paragraphs)
+        return [entry for name, entry in REFERENCES.items() if name in text]
+
+    def markdown(self) -> str:
+        """Return the text with every name in it escaped, so that it stays text when rendered."""
+        parts = [f"## {heading}\n\n{_escaped(text)}" for heading, text in self.paragraphs]
+        cited = "\n".join(f"- {entry}" for entry in self.references)
+        return "\n\n".join(["# Methods", *parts, "## References", cited]) + "\n"
+
+
+def write_methods(findings: Findings) -> Methods:
+    """Describe only what the findings show to have been done."""
+    writers = {
+        "Participants": design.participants,
+        "Features": design.features,
+        "Models": design.models,
+        "Performance": _performance,
+        "Confounds": _confounds,
+        "Weights": _weights,
+        "Software": _software,
+    }
+    texts = {heading: " ".join(write(findings)) for heading, write in writers.items()}
+    return Methods([(heading, text) for heading, text in texts.items() if text])
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))
+
+
+def _performance(findings: Findings) -> Iterator[str]:
+    paired = findings.has("pairs")
+    units = listing(["families"] * findings.families + ["matched pairs"] * paired) or "people"
+    yield f"Intervals of performance are 95% percentile intervals from resampling whole {units}."
+    if findings.tables["metrics"].query("cohort == 'cv' and metric == 'auc'").size:
+        yield "Under cross-validation, AUC was averaged over the folds."
+    if findings.tables["metrics"]["cohort"].str.endswith("_unmatched").any():
+        yield "Matched models were also scored on the people left out (Snoek et al. 2019)."
+    if findings.has("pvalues"):
+        yield from _nulls(findings)
+    if late := [k for k, m in findings.analyses.items() if m.permutations in ("missing", "stale")]:
+        yield f"Permutation tests of performance have not been run for {listing(late)}."
+    if findings.has("comparisons"):
+        ways = {
+            "cluster bootstrap": "a paired bootstrap on test cohorts",
+            "Nadeau-Bengio": "a corrected t-test over shared folds (Nadeau and Bengio 2003)",
+        }
+        used = listing(ways[method] for method in findings.tables["comparisons"]["method"])
+        yield f"Analyses that scored the same people were compared by {used}."
+
+
+def _nulls(findings: Findings) -> Iterator[str]:
+    tests = findings.tables["pvalues"].dropna(subset="p")
+    ways = {
+        "train": "shuffled the training target and repeated the tuning and fitting",
+        "test": "shuffled the test target against the fitted model",
+    }
+    for shuffled, rows in tests.groupby("shuffled", sort=False):
+        yield (
+            f"For {listing(rows['analysis'])}, each of {rows['draws'].max():,} permutations "
+            f"{ways[shuffled]}."
+        )
+    if "confound" in set(tests["null"]):
+        yield "The confound null kept the target's link to all audited confounds."
+    if len(tests):
+        if findings.families:
+            yield "Families were exchanged as blocks."
+        if any(model.recipe and model.recipe["paired"] for model in findings.analyses.values()):
+            yield "In cohorts matched between the classes, labels were swapped within pairs."
+        yield "Each p is (1 + draws as extreme as observed) / (1 + draws)."
+
+
+def _confounds(findings: Findings) -> Iterator[str]:
+    verdicts, bias = findings.tables["verdicts"], findings.tables["bias"]
+    if verdicts.empty:
+        return
+    yield (
+        f"We audited {listing(verdicts['confound'])}. The partial test asks whether a model's "
+        "score is independent of a confound given the target, and the full test whether it is "
+        "independent of the target given the confound (Spisak 2022). Both sides were regressed on "
+        "what is given, and the products of their residuals (Shah and Peters 2020) were tested, "
+        f"two-sided, by at least {verdicts['draws'].min():,} random sign flips of independent "
+        "people, families or pairs (Hemerik et al. 2020). The effect is the partial correlation."
+    )
+    if (verdicts["cohort"] == "cv").any():
+        yield (
+            "Cross-validated scores were standardised within each fold, and their full test is "
+            "the refitted confound null, where that was drawn."
+        )
+    yield (
+        f"A verdict rests on the partial test at α = {findings.alpha:g}, adjusted for the number "
+        "of confounds (Holm 1979). It is “overcorrected” if the effect reverses the link of target "
+        "and confound and that confound was corrected for or matched on, and “biased” for any "
+        "other significant effect. With “no evidence” we give the smallest effect detectable with "
+        "80% power. We also predicted the target from the confounds alone, split what is "
+        "explained into confound-only, shared and brain-only parts (Dinga et al. 2020), and scored "
+        "the models within each confound's categories or thirds."
+    )
+    if (bias["test"] == "rank_sum").any():
+        yield (
+            "Within each class, Wilcoxon rank-sum tests with continuity and tie corrections "
+            "compared the confound of the correctly classified with that of the rest; η² is z² "
+            "over the size of the class (Wiersch et al. 2022)."
+        )
+    if findings.has("leakage"):
+        yield (
+            "Corrected non-linear models were refitted on features shuffled across people, to "
+            "detect leakage through the correction (Hamdan et al. 2023)."
+        )
+
+
+def _weights(findings: Findings) -> Iterator[str]:
+    if findings.has("weight_counts"):
+        yield (
+            "With the steps and the penalty fixed, each weight's stability is its z over "
+            f"{findings.design['bootstraps']:,} bootstrap samples (Weber et al. 2022). Its "
+            "significance comes from as many refits to a shuffled target, at a false discovery "
+            "rate of 5% (Benjamini and Hochberg 1995). Patterns follow Haufe et al. 2014."
+        )
+
+
+def _software(findings: Findings) -> Iterator[str]:
+    yield f"This report was made with confrun {version('confrun')} and seed {findings.design['seed']}."
+    if any(model.recipe for model in findings.analyses.values()):
+        yield f"Hyperparameters mean what they do in scikit-learn {version('scikit-learn')}"
+        yield "(Pedregosa et al. 2011)."

@@ -1,0 +1,162 @@
+"""The first half of the Methods: who was studied, with which features and models."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from confrun.report.findings import Findings
+from confrun.report.wording import listing
+
+_KINDS = {
+    "table": "columns of a table",
+    "voxels": "voxels within a mask",
+    "regions": "means over the regions of an atlas",
+    "freesurfer": "FreeSurfer measures",
+    "cat12_regions": "regional CAT12 measures",
+    "diffusion": "regional means of fractional anisotropy, from a least-squares tensor fit",
+    "task": "voxels of a task contrast in percent signal change, from a general linear model with "
+    "AR(1) noise",
+    "connectivity": "connections between regions, from Ledoit-Wolf covariances",
+}
+_MODELS = {
+    "ridge": "ridge regression",
+    "logistic": "L2-penalised logistic regression",
+    "svm": "a support vector machine with an RBF kernel and balanced class weights",
+}
+
+
+def participants(findings: Findings) -> Iterator[str]:
+    if findings.simulated:
+        yield "All data were simulated."
+    if "cohorts" not in findings.design:
+        yield f"We audited another tool's predictions for {findings.tables['summary']['n'][0]:,} people."
+    for name, cohort in findings.design.get("cohorts", {}).items():
+        flow = findings.tables["flow"].query("cohort == @name")
+        drops = [f"{r.dropped:,} ({r.reason})" for r in flow.itertuples() if r.dropped]
+        lost = f", after dropping {listing(drops)}" if drops else ""
+        first, last = flow.iloc[0], flow.iloc[-1]
+        yield (
+            f"Cohort {name} held {last['remaining']:,} of the {first['remaining']:,} people of "
+            f"{'the ' * (first['reason'] == 'participant table')}{first['reason']}{lost}."
+        )
+        if cohort["match"]:
+            yield from _matching(cohort["match"], cohort["mirror"], last["remaining"] // 2)
+        if cohort["test"]:
+            yield _test_side(cohort["test"], cohort["sizes"])
+    if findings.families and "cohorts" in findings.design:
+        yield "Relatives were never on both sides of a split or fold."
+
+
+def _matching(match: dict[str, Any], mirror: str | None, pairs: int) -> Iterator[str]:
+    rules = [f"the same {column}" for column in match["exact"]]
+    rules += [
+        f"{column} within {c['width'] * 100:g}%"
+        if c["relative"]
+        else f"{column} within {c['width']:g}"
+        for column, c in match["within"].items()
+    ]
+    sentence = f"Its {pairs:,} pairs differ in {match['between']}"
+    sentence += f" and have {listing(rules)}" if rules else ""
+    if match["within"] and match["balance"]:
+        sentence += f", with standardised mean differences of at most {match['balance']:g}"
+    yield f"{sentence}."
+    if mirror:
+        yield f"It shares no person with {mirror}, whose size and spread it mirrors."
+
+
+def _test_side(test: Any, sizes: dict[str, int]) -> str:
+    if test == "all":
+        return "All of it was used for testing."
+    if isinstance(test, list):
+        who = f"chosen by {listing(test)}"
+    else:
+        who = "those with no relative in it" if test == "unrelated" else "a stratified random share"
+    return (
+        f"It gave {sizes['train']:,} people for training and {sizes['test']:,}, {who}, for testing."
+    )
+
+
+def features(findings: Findings) -> Iterator[str]:
+    for row in findings.tables["flags"].itertuples() if findings.has("flags") else ():
+        spec = findings.design["features"][row.features]
+        details = listing(_details(spec))
+        yield (
+            f"The feature set {row.features} had {row.count:,} {_KINDS[spec['kind']]}"
+            f"{f' ({details})' if details else ''}."
+        )
+
+
+def _details(spec: dict[str, Any]) -> Iterator[str]:
+    low, high = spec.get("band_pass") or (None, None)
+    if spec.get("detrend"):
+        yield "detrended"
+    yield from (f"{name}-pass at {hz:g} Hz" for name, hz in (("high", low), ("low", high)) if hz)
+    if measure := spec.get("measure"):
+        tangent = "tangent embedding with the reference learned in each training fold"
+        yield tangent if measure == "tangent" else measure.replace("_", " ")
+    if spec.get("smoothing"):
+        yield f"{spec['smoothing']:g} mm smoothing"
+    if spec.get("high_pass"):
+        yield f"drifts slower than {spec['high_pass']:g} s removed"
+    if spec.get("voxel_size"):
+        yield f"{spec['voxel_size']:g} mm voxels"
+
+
+def models(findings: Findings) -> Iterator[str]:
+    """Describe each analysis, and then each way of tuning once."""
+    recipes = {name: model.recipe for name, model in findings.analyses.items() if model.recipe}
+    procedures: dict[str, list[str]] = {}
+    for name, recipe in recipes.items():
+        yield from _analysis(name, recipe)
+        procedures.setdefault(listing(_procedure(recipe)), []).append(name)
+    if recipes:
+        yield "Every step was learned on the training rows of each fold alone."
+    yield from (f"For {listing(names)}, {text}." for text, names in procedures.items() if text)
+
+
+def _analysis(name: str, recipe: dict[str, Any]) -> Iterator[str]:
+    levels = recipe["levels"]
+    classes = f" ({levels[1]} against {levels[0]})" if levels else ""
+    model = _MODELS.get(recipe["model"], f"scikit-learn's {recipe['model']}")
+    each = "each of " * (len(recipe["features"]) > 1)
+    yield (
+        f"Analysis {name} predicted {recipe['target']}{classes} from {each}"
+        f"{listing(recipe['features'])} by {model}, trained on {recipe['train_n']:,} people of "
+        f"{recipe['cohort']}."
+    )
+    kept = f", keeping the effects of {listing(recipe['preserve'])}" * bool(recipe["preserve"])
+    steps = {
+        "combat": f"harmonised across {recipe['batch']} by ComBat (Johnson et al. 2007{kept})",
+        "correct": f"corrected for {listing(recipe['correct_for'])} by linear regression",
+        "winsorize": "winsorized at 3 SD",
+        "scale": "standardised",
+        "pca": "rotated onto all principal components",
+    }
+    if recipe["steps"]:
+        yield f"Its features were {listing(steps[step] for step in recipe['steps'])}, in that order."
+    if recipe["correct_target"]:
+        yield "Its target was corrected in the same way."
+
+
+def _procedure(recipe: dict[str, Any]) -> Iterator[str]:
+    searches = {
+        "grid": "a grid search" + " and then a finer one" * recipe["refine"],
+        "bayes": f"{recipe['trials']} trials of a Bayesian search (Akiba et al. 2019)",
+    }
+    if recipe["search"] in searches:
+        metric = recipe["metric"].replace("_", " ").replace("auc", "AUC")
+        yield (
+            f"hyperparameters were chosen on {metric} in {recipe['inner_folds']} inner folds by "
+            f"{searches[recipe['search']]}"
+        )
+    if recipe["levels"] and not recipe["linear"]:
+        yield "probabilities were calibrated on out-of-fold scores"
+    if recipe["stack"]:
+        weights = recipe["stack"].replace("_", "-")
+        yield (
+            f"a second-level model with {weights} weights combined the feature sets' out-of-fold "
+            "scores"
+        )
+    if recipe["fold_column"]:
+        yield f"nested cross-validation left out each {recipe['fold_column']} in turn"
+    elif recipe["outer_folds"]:
+        yield f"nested cross-validation used {recipe['outer_folds']} outer folds"

@@ -1,0 +1,72 @@
+"""A report's files: the page, the Methods, and each table and figure on its own."""
+
+from base64 import b64encode
+from collections.abc import Callable, Sequence
+from itertools import count
+from pathlib import Path
+
+import jinja2
+
+from confrun.report import summary
+from confrun.report.blocks import Fold, Note, Table, plots
+from confrun.report.figures.canvas import Plot
+from confrun.report.findings import Findings
+from confrun.report.methods import write_methods
+from confrun.report.sections import (
+    beyond,
+    bias,
+    matching,
+    models,
+    people,
+    performance,
+    remedies,
+    subgroups,
+)
+from confrun.store.tables import write_table
+
+SECTIONS = (bias, beyond, remedies, performance, subgroups, people, matching, models)
+LONGEST_OPEN_TABLE = 16
+
+Draw = Callable[[Sequence[Plot]], list[dict[str, bytes]]]
+"""`canvas.render` for each plot, wherever the caller has workers."""
+
+
+def write_report(findings: Findings, folder: Path, draw: Draw) -> None:
+    """Fill an empty folder. `index.html` holds its figures, so it can be sent on its own."""
+    for name, table in findings.tables.items():
+        write_table(table, folder / "tables" / f"{name}.tsv")
+    sections = [section for part in SECTIONS if (section := part.section(findings)).blocks]
+    figures = [plot for section in sections for plot in plots(section.blocks)]
+    files = {name: data for drawn in draw(figures) for name, data in drawn.items()}
+    (folder / "figures").mkdir()
+    for name, data in files.items():
+        (folder / "figures" / name).write_bytes(data)
+    methods = write_methods(findings)
+    (folder / "methods.md").write_text(methods.markdown(), encoding="utf-8")
+    page = _template().render(
+        title=findings.title,
+        simulated=findings.simulated,
+        headline=summary.headline(findings),
+        summary=summary.overview(findings),
+        notes=list(summary.notices(findings)),
+        sections=sections,
+        methods=methods,
+        images={plot.name: b64encode(files[f"{plot.name}.svg"]).decode() for plot in figures},
+        longest_open=LONGEST_OPEN_TABLE,
+        next_table=count(1).__next__,
+        next_figure=count(1).__next__,
+    )
+    (folder / "index.html").write_text(page.lstrip(), encoding="utf-8")
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("confrun.report", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.tests["table"] = lambda block: isinstance(block, Table)
+    environment.tests["note"] = lambda block: isinstance(block, Note)
+    environment.tests["fold"] = lambda block: isinstance(block, Fold)
+    return environment.get_template("page.html")

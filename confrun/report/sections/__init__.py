@@ -1,0 +1,1 @@
+"""The parts of the page, each a function from findings to tables, figures and notes."""

@@ -1,0 +1,95 @@
+"""What do the features add? The confound-only model, the variance split and strata."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from confrun.report import wording
+from confrun.report.blocks import Block, Cell, Section, Table, spread, tabulate
+from confrun.report.figures import rows as figures
+from confrun.report.figures.canvas import Plot
+from confrun.report.findings import Findings
+from confrun.report.wording import METRICS, cohort_name, estimate, number
+
+SHARES = {"confound_only": "Confound only", "shared": "Shared", "brain_only": "Brain only"}
+MOST_STRATA_ABREAST = 4
+
+
+def section(findings: Findings) -> Section:
+    return Section(
+        "beyond",
+        "Beyond the confounds",
+        "A model says something about the brain only as far as it does better than its confounds "
+        "alone, and keeps its performance among people who are alike in them.",
+        list(_blocks(findings)),
+    )
+
+
+def _blocks(findings: Findings) -> Iterator[Block]:
+    if findings.has("variance"):
+        variance = findings.tables["variance"]
+        if len(main := findings.on_main_cohort(variance).dropna(subset="total")):
+            yield _variance_plot(findings, main)
+        yield _variance(findings, variance)
+    if findings.has("baseline"):
+        yield _baseline(findings, findings.in_main_metric(findings.tables["baseline"]))
+    if findings.has("strata"):
+        strata = findings.on_main_cohort(findings.in_main_metric(findings.tables["strata"]))
+        for _, rows in strata.groupby(["confound", "metric"], sort=False):
+            yield _strata(findings, rows)
+
+
+def _variance_plot(findings: Findings, rows: pd.DataFrame) -> Plot:
+    rows = rows.assign(panel=rows["confound"], row=wording.model_names(findings, rows))
+    frame = rows.rename(columns=SHARES).melt(["panel", "row"], [*SHARES.values()], "series")
+    return Plot(
+        "variance",
+        "What confound and model explain of the target, alone and in common, on the people of the "
+        "opening table. A shared part below zero means that each hides some of the other's effect.",
+        figures.stacked_bars,
+        {"frame": frame, "xlabel": "Share of the target's variance (of its deviance, for classes)"},
+    )
+
+
+def _variance(findings: Findings, rows: pd.DataFrame) -> Table:
+    shares = {header: rows[column].map(number) for column, header in SHARES.items()}
+    total = [Cell(number(r.total), wording.reason(r)) for r in rows.itertuples()]
+    return tabulate(
+        "variance",
+        "The same split for every cohort.",
+        wording.scored_columns(findings, rows) | {"Confound": rows["confound"]},
+        shares | {"Total": total},
+        folded=True,
+    )
+
+
+def _baseline(findings: Findings, rows: pd.DataFrame) -> Table:
+    names = {"Analysis": rows["analysis"], "Scored on": rows["cohort"].map(cohort_name)}
+    return tabulate(
+        "baseline",
+        "Confound-only models: the target predicted from a confound, without any brain feature.",
+        names | {"Confound": rows["confound"]},
+        {
+            "Measure": rows["metric"].map(METRICS),
+            "Performance": [
+                Cell(estimate(r.value, r.ci_low, r.ci_high), wording.reason(r))
+                for r in rows.itertuples()
+            ],
+            "p": rows["p"].map(wording.p_value),
+        },
+    )
+
+
+def _strata(findings: Findings, rows: pd.DataFrame) -> Table:
+    """Put the strata side by side where they are few and the same for every model."""
+    first = rows.iloc[0]
+    caption = f"{METRICS[first['metric']]} within strata of {first['confound']}."
+    cells = [
+        Cell(estimate(r.value, r.ci_low, r.ci_high), wording.reason(r) or f"n = {r.n:,}")
+        for r in rows.itertuples()
+    ]
+    names = wording.model_columns(findings, rows)
+    if rows["stratum"].nunique() <= MOST_STRATA_ABREAST:
+        return tabulate("strata", caption, *spread(names, rows["stratum"], cells), folded=True)
+    names["Stratum"] = rows["stratum"]
+    return tabulate("strata", caption, names, {METRICS[first["metric"]]: cells}, folded=True)

@@ -1,0 +1,150 @@
+"""Do the scores follow a confound? Verdicts, the rank-sum test, violins and the leakage check."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from confrun.report import wording
+from confrun.report.blocks import Block, Cell, Fold, Section, Table, spread, tabulate
+from confrun.report.figures import rows as figures
+from confrun.report.figures.canvas import Plot
+from confrun.report.findings import Findings
+from confrun.report.summary import verdict_cell, with_effect_interval
+from confrun.report.wording import cohort_name, joined, number, p_value
+
+MOST_VIOLINS = 24
+OUTCOMES = ("correct", "misclassified")
+
+
+def section(findings: Findings) -> Section:
+    return Section(
+        "bias",
+        "Bias",
+        "Among people with the same target, does a model's score still follow a confound? If it "
+        "does, the model is biased; if it runs against a confound that was corrected for or "
+        "matched on, the model is overcorrected. A positive effect goes the way that target and "
+        "confound go together; where they are not linked, the effect is a size without a sign.",
+        list(_blocks(findings)),
+    )
+
+
+def _blocks(findings: Findings) -> Iterator[Block]:
+    verdicts, bias = findings.tables["verdicts"], findings.tables["bias"]
+    if len(sized := verdicts.dropna(subset="effect")):
+        frame = sized.assign(
+            panel=sized["confound"],
+            row=wording.model_names(findings, sized),
+            series=sized["cohort"].map(cohort_name),
+            value=sized["effect"],
+        )
+        caption = "Each confound's effect on each model's score, with its 95% interval."
+        xlabel = "Partial correlation of score and confound, given the target"
+        yield Plot("bias", caption, figures.forest, {"frame": frame, "xlabel": xlabel})
+    if len(verdicts):
+        yield _verdicts(findings, with_effect_interval(verdicts))
+        yield _conditional_tests(findings, bias[bias["test"] != "rank_sum"])
+    if findings.has("leakage"):
+        yield _leakage(findings, findings.tables["leakage"])
+    if len(ranks := bias[(bias["test"] == "rank_sum") & bias["subgroup"].isna()]):
+        yield rank_sums(findings, ranks)
+    if findings.has("outcomes"):
+        yield from violins(
+            findings, findings.tables["outcomes"].query("subgroup.isna()"), "violins"
+        )
+
+
+def _verdicts(findings: Findings, rows: pd.DataFrame) -> Table:
+    return tabulate(
+        "verdicts",
+        "Every verdict. p is from the partial test, and is adjusted for the number of confounds.",
+        wording.scored_columns(findings, rows) | {"Confound": rows["confound"]},
+        {
+            "n": rows["n"],
+            "Verdict and effect": map(verdict_cell, rows.itertuples()),
+            "p": rows["p"].map(p_value),
+            "Adjusted p": rows["p_adjusted"].map(p_value),
+        },
+    )
+
+
+def _conditional_tests(findings: Findings, rows: pd.DataFrame) -> Table:
+    headers = {"partial": "Partial: score and confound", "full": "Full: score and target"}
+    cells = (
+        Cell(wording.NOTHING, r.reason)
+        if pd.notna(r.reason)
+        else f"{wording.estimate(r.effect, r.ci_low, r.ci_high)}, {wording.p_equals(r.p)}"
+        for r in rows.itertuples()
+    )
+    names = wording.scored_columns(findings, rows) | {"Confound": rows["confound"]}
+    caption = (
+        "Partial and full tests, unadjusted. Partial: does the score follow the confound, given "
+        "the target? Full: does it follow the target, given the confound?"
+    )
+    return tabulate("bias", caption, *spread(names, rows["test"].map(headers), cells), folded=True)
+
+
+def _leakage(findings: Findings, rows: pd.DataFrame) -> Table:
+    failed, passed = Cell(badge="fails", tone="biased"), Cell(badge="passes", tone="no_evidence")
+    return tabulate(
+        "leakage",
+        "Leakage check of the corrected non-linear models. Each was refitted on features that "
+        "were shuffled across people, and should then do no better than chance.",
+        wording.scored_columns(findings, rows),
+        {
+            "With shuffled features": [
+                f"{wording.METRICS[r.metric]} {wording.estimate(r.value, r.ci_low, r.ci_high)}"
+                for r in rows.itertuples()
+            ],
+            "p": rows["p"].map(p_value),
+            "Check": [failed if leaks else passed for leaks in rows["leaks"]],
+        },
+    )
+
+
+def rank_sums(findings: Findings, rows: pd.DataFrame) -> Table:
+    """Tabulate rank-sum tests, of whole classes or within subgroups."""
+    names = wording.scored_columns(findings, rows) | {"Confound": rows["confound"]}
+    if rows["subgroup"].notna().any():
+        names["Subgroup"] = rows["subgroup"]
+    return tabulate(
+        "bias",
+        "Rank-sum tests: within a class, do the correctly classified differ from the rest in the "
+        "confound? T is their rank sum; a positive z means that they have the higher values.",
+        names | {"Class": rows["group"]},
+        {
+            "n": rows["n"],
+            "T": [
+                Cell(wording.NOTHING, r.reason) if pd.notna(r.reason) else f"{r.statistic:.12g}"
+                for r in rows.itertuples()
+            ],
+            "z": [number(z) if pd.notna(z) else "" for z in rows["z"]],
+            "p": [p_value(p) if pd.notna(p) else "" for p in rows["p"]],
+            "η²": [number(effect, 3) if pd.notna(effect) else "" for effect in rows["effect"]],
+        },
+    )
+
+
+def violins(findings: Findings, bins: pd.DataFrame, name: str) -> Iterator[Block]:
+    """Yield a figure per target and cohort, or per analysis too where that would be too long."""
+    group = bins["observed"].where(
+        bins["subgroup"].isna(), joined(bins["subgroup"], bins["observed"])
+    )
+    frame = bins.assign(
+        panel=bins["variable"],
+        row=joined(wording.model_names(findings, bins), group),
+        series=bins["outcome"],
+        target=findings.about(bins, "target"),
+    )
+    plots = []
+    for (target, cohort), whole in frame.groupby(["target", "cohort"], sort=False):
+        long = whole["row"].nunique() > MOST_VIOLINS
+        for _, part in whole.groupby("analysis" if long else "target", sort=False):
+            caption = (
+                f"Models of {target}, scored on {cohort_name(cohort)}: output and confounds by "
+                "true class and outcome. Lines are medians; numbers count people."
+            )
+            arguments = {"frame": part, "sides": OUTCOMES}
+            plots.append(Plot(f"{name}_{len(plots) + 1}", caption, figures.violins, arguments))
+    yield from plots[:1]
+    if plots[1:]:
+        yield Fold("The same for the other cohorts and models", [*plots[1:]])

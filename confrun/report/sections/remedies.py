@@ -1,0 +1,117 @@
+"""What does each remedy cost and gain? Performance against bias, and paired differences."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from confrun.report import wording
+from confrun.report.blocks import Block, Cell, Fold, Note, Section, Table, spread, tabulate
+from confrun.report.figures import planes
+from confrun.report.figures.canvas import Plot
+from confrun.report.findings import CV, MODEL, SCORED, Findings
+from confrun.report.summary import with_effect_interval
+from confrun.report.wording import METRICS, cohort_name, estimate, joined, listing
+
+
+def section(findings: Findings) -> Section:
+    return Section(
+        "remedies",
+        "Remedies",
+        "Regression, matching and ComBat each trade performance against bias. Performance that "
+        "vanishes with the bias was the confound's; a remedy can also remove real signal, or bend "
+        "the scores the other way.",
+        list(_blocks(findings)),
+    )
+
+
+def _blocks(findings: Findings) -> Iterator[Block]:
+    metrics = findings.in_main_metric(findings.tables["metrics"])
+    if len(findings.analyses) > 1:
+        yield _recipes(findings)
+        yield from _trade_offs(findings, metrics)
+        if findings.has("comparisons"):
+            yield _comparisons(findings, findings.tables["comparisons"])
+        else:
+            yield Note("No two analyses scored the same target in the same people: no paired test.")
+    if len(left_out := metrics[metrics["cohort"].str.endswith("_unmatched")]):
+        yield _left_out(findings, findings.on_main_cohort(metrics).merge(left_out, on=MODEL))
+
+
+def _recipes(findings: Findings) -> Table:
+    rows = findings.tables["analyses"]
+    return tabulate(
+        "analyses",
+        "The analyses and their remedies.",
+        {"Analysis": rows["analysis"]},
+        {
+            "Target": rows["target"],
+            "Model": rows["model"],
+            "Trained on": [f"{r.cohort} (n = {r.train_n:,})" for r in rows.itertuples()],
+            "Remedy": rows["remedy"],
+        },
+    )
+
+
+def _trade_offs(findings: Findings, metrics: pd.DataFrame) -> Iterator[Block]:
+    verdicts = with_effect_interval(findings.tables["verdicts"]).dropna(subset="effect")
+    frame = metrics.merge(verdicts, on=SCORED)
+    target = findings.about(frame, "target")
+    frame = frame.assign(
+        panel=target + " and " + frame["confound"],
+        series=frame["analysis"],
+        shape=frame["features"],
+    )
+    names = (wording.in_sentence(METRICS[metric]) for metric in frame["metric"])
+    axes = {
+        "xlabel": "Bias (the verdict's effect)",
+        "ylabel": wording.opening(listing(names, "or")),
+    }
+    if len(main := findings.on_main_cohort(frame)):
+        caption = (
+            "Performance against bias with 95% intervals, for each target and confound. Each model "
+            "is scored as in the opening table, so the people can differ. Best is high, and near 0."
+        )
+        yield Plot("remedies", caption, planes.trade_off, {"frame": main, **axes})
+    shared = frame.groupby(["panel", "cohort"])["analysis"].transform("nunique") > 1
+    same = frame[shared & (frame["cohort"] != CV)]
+    if not same.index.isin(main.index).all():
+        same = same.assign(panel=joined(same["panel"], same["cohort"].map(cohort_name)))
+        caption = "Performance against bias on each test cohort that several analyses share."
+        plot = Plot("remedies_by_cohort", caption, planes.trade_off, {"frame": same, **axes})
+        yield Fold("The same, cohort by cohort", [plot])
+
+
+def _comparisons(findings: Findings, rows: pd.DataFrame) -> Table:
+    rows = rows[rows["measure"].isin(["balanced_accuracy", "auc", "r2", "effect"])]
+    headers = rows["measure"].map(METRICS).fillna("Effect of " + rows["confound"].astype(str))
+    cells = (
+        Cell(
+            estimate(r.difference, r.ci_low, r.ci_high), wording.reason(r) or wording.p_equals(r.p)
+        )
+        for r in rows.itertuples()
+    )
+    names = {
+        "Scored on": rows["cohort"].map(cohort_name),
+        "Difference": rows["a"] + " − " + rows["b"],
+    }
+    if findings.tables["metrics"]["features"].nunique() > 1:
+        names["Features"] = rows["features"]
+    caption = (
+        "Paired differences between analyses that scored the same people, with 95% intervals and "
+        "unadjusted p-values."
+    )
+    return tabulate("comparisons", caption, *spread(names, headers, cells))
+
+
+def _left_out(findings: Findings, rows: pd.DataFrame) -> Table:
+    def side(suffix: str) -> list[Cell]:
+        parts = (rows[f"{column}_{suffix}"] for column in ("value", "ci_low", "ci_high", "n"))
+        return [Cell(estimate(*value), f"n = {n:,}") for *value, n in zip(*parts, strict=True)]
+
+    return tabulate(
+        "metrics",
+        "Matched models on the people whom matching left out. Matching picks unusual people, so "
+        "a model that does much worse on the others may owe its performance to that choice.",
+        wording.model_columns(findings, rows),
+        {"Measure": rows["metric_x"].map(METRICS), "Test people": side("x"), "Left out": side("y")},
+    )

@@ -1,0 +1,136 @@
+"""Numbers and names as the page spells them."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from confrun.report.findings import CV, Findings
+
+METRICS = {
+    "balanced_accuracy": "Balanced accuracy",
+    "accuracy": "Accuracy",
+    "auc": "AUC",
+    "recall": "Recall",
+    "specificity": "Specificity",
+    "f1": "F1",
+    "brier": "Brier score",
+    "r2": "R²",
+    "mae": "MAE",
+    "rmse": "RMSE",
+}
+IN_TARGET_UNITS = ("mae", "rmse")
+NOTHING = "n/a"
+
+
+def number(value: float, digits: int = 2) -> str:
+    if pd.isna(value):
+        return NOTHING
+    return f"{value:z,.{digits}f}".replace("-", "−")
+
+
+def amount(value: float, like: float | None = None) -> str:
+    """Spell a value in the user's units with the decimals that give `like` four digits."""
+    size = abs(value if like is None else like)
+    if pd.isna(value) or not 0 < size < math.inf:
+        return number(value)
+    if not 1e-4 <= size < 1e10:
+        return f"{value:.3g}".replace("-", "−")
+    return number(value, max(0, 3 - math.floor(math.log10(size))))
+
+
+def p_value(p: float) -> str:
+    return "<0.0001" if p < 1e-4 else number(p, 4 if p < 0.01 else 3)
+
+
+def measured(value: float, metric: str = "") -> str:
+    return amount(value) if metric in IN_TARGET_UNITS else number(value)
+
+
+def interval(low: float, high: float, metric: str = "") -> str:
+    return f"[{measured(low, metric)}, {measured(high, metric)}]"
+
+
+def estimate(value: float, low: float, high: float) -> str:
+    """Spell a value with its interval, if it has one."""
+    return number(value) if pd.isna(low) else f"{number(value)} {interval(low, high)}"
+
+
+def listing(words: Iterable[Any], conjunction: str = "and") -> str:
+    """Join distinct words as in "a, b and c"."""
+    *first, last = [str(word) for word in dict.fromkeys(words)] or [""]
+    return f"{', '.join(first)} {conjunction} {last}" if first else last
+
+
+def in_sentence(name: str) -> str:
+    """Lower a heading's first letter, unless it is an abbreviation."""
+    return name.lower() if name[1:].islower() else name
+
+
+def cohort_name(cohort: str) -> str:
+    if cohort == CV:
+        return "cross-validation"
+    matched = cohort.removesuffix("_unmatched")
+    return cohort if matched == cohort else f"{matched}, unmatched"
+
+
+def model_columns(findings: Findings, frame: pd.DataFrame) -> dict[str, pd.Series]:
+    """Return the columns that name each row's model, without one that never varies."""
+    if findings.tables["metrics"]["features"].nunique() == 1:
+        return {"Model": frame["analysis"]}
+    if len(findings.analyses) == 1:
+        return {"Model": frame["features"]}
+    return {"Analysis": frame["analysis"], "Features": frame["features"]}
+
+
+def scored_columns(findings: Findings, frame: pd.DataFrame) -> dict[str, pd.Series]:
+    """Return the columns that name each row's model and, if there are several, its cohort."""
+    columns = model_columns(findings, frame)
+    if findings.tables["metrics"]["cohort"].nunique() > 1:
+        columns["Scored on"] = frame["cohort"].map(cohort_name)
+    return columns
+
+
+def joined(*columns: pd.Series) -> pd.Series:
+    """Make one label of several columns."""
+    words = [" · ".join(map(str, row)) for row in zip(*columns, strict=True)]
+    return pd.Series(words, columns[0].index, str)
+
+
+def model_names(findings: Findings, frame: pd.DataFrame) -> pd.Series:
+    return joined(*model_columns(findings, frame).values())
+
+
+def p_equals(p: float) -> str:
+    """Spell a p-value with its name, for a cell that holds more."""
+    spelt = p_value(p)
+    return f"p < {spelt[1:]}" if spelt.startswith("<") else f"p = {spelt}"
+
+
+def reason(row: Any) -> str:
+    """Return why a row is n/a, or nothing."""
+    return row.reason if pd.notna(row.reason) else ""
+
+
+def opening(text: str) -> str:
+    """Raise the first letter, and leave the study's own names as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def mean_sd(mean: float, sd: float) -> str:
+    if pd.isna(mean):
+        return NOTHING
+    like = max(abs(mean), sd, 1.0 if sd > 0.01 else 0.0)
+    return f"{amount(mean, like)} ± {amount(sd, like)}"
+
+
+def remedy(recipe: dict[str, Any]) -> str:
+    """Say what an analysis does about its confounds."""
+    also = " (from the target too)" * recipe["correct_target"]
+    parts = {
+        f"matching on {listing(recipe['matched_on'])}": recipe["matched_on"],
+        f"ComBat for {recipe['batch']}": recipe["batch"],
+        f"regression of {listing(recipe['correct_for'])}{also}": recipe["correct_for"],
+    }
+    return "; ".join(part for part, used in parts.items() if used) or "none"

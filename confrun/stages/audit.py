@@ -1,0 +1,171 @@
+"""`audit`: the bias report for predictions that another tool made."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import ValidationError
+
+from confrun.errors import InputError
+from confrun.inference.intervals import metric_table
+from confrun.inference.people import People, Predictions
+from confrun.report.findings import CV, Findings, Model
+from confrun.report.summary import with_summary
+from confrun.stages.audit_input import ID, Columns, read_predictions
+from confrun.stages.evidence.cases import Case, Named, collect, examine, labelled
+from confrun.stages.evidence.describing import describe
+from confrun.stages.progress import Progress
+from confrun.store.keys import fingerprint
+from confrun.store.manifests import read_manifest
+from confrun.store.results import Store
+from confrun.store.tables import write_table
+from confrun.study.base import folded
+from confrun.study.schema import Report
+from confrun.threads import one_thread
+
+_THE_FOLDER_ITSELF = "."
+
+
+def audit(
+    table: Path | pd.DataFrame,
+    *,
+    target: str,
+    predicted: str,
+    confounds: Sequence[str],
+    score: str | None = None,
+    positive: object = None,
+    family: str | None = None,
+    fold: str | None = None,
+    subgroups: Sequence[str] = (),
+    categories: Sequence[str] = (),
+    numbers: Sequence[str] = (),
+    output: Path | None = None,
+    alpha: float = 0.05,
+    draws: int = 2000,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> dict[str, pd.DataFrame]:
+    """Return the report's tables by name, and write them with the page if `output` is given."""
+    settings = _settings(alpha, draws, seed)
+    columns = Columns(
+        target, predicted, confounds, score, family, fold, subgroups, categories, numbers
+    )
+    frame, levels = read_predictions(table, columns, positive)
+    with one_thread():
+        case = _case(frame, columns, levels, settings, seed)
+        shown = frame[[name for name in columns.used if name in _described(case, columns)]]
+        people = describe({"all": shown}, {target: confounds}, case.subgroups)
+        parts = [*_metrics(case, bool(score)), *examine(case)]
+        parts += [(name, labelled(rows, cohort=case.cohort)) for name, rows in people]
+        findings = Findings(
+            f"Audit of predictions of {target}",
+            {case.analysis: Model(target, levels and list(levels), case.cohort)},
+            collect(parts),
+            alpha,
+            families=family is not None,
+            design={"seed": seed},
+        )
+        findings = with_summary(findings)
+        if output is not None:
+            record = vars(columns) | {"levels": levels, "alpha": alpha, "draws": draws}
+            _publish(findings, output, record, fingerprint(frame), progress or Progress())
+    return findings.tables
+
+
+def _settings(alpha: float, draws: int, seed: int) -> Report:
+    if seed < 0:
+        raise InputError("--seed: Input should be greater than or equal to 0.")
+    try:
+        return Report(alpha=alpha, draws=draws)
+    except ValidationError as error:
+        raise InputError(*(f"--{e['loc'][0]}: {e['msg']}." for e in error.errors())) from None
+
+
+def _described(case: Case, columns: Columns) -> set[str]:
+    return {columns.target, *columns.confounds, *columns.subgroups} - set(case.private)
+
+
+def _case(
+    frame: pd.DataFrame,
+    columns: Columns,
+    levels: tuple[str, str] | None,
+    settings: Report,
+    seed: int,
+) -> Case:
+    """Without a score, the predicted class stands in for it."""
+
+    def numeric(name: str) -> np.ndarray:
+        column = (
+            frame[name].astype(object).map({levels[0]: 0, levels[1]: 1}) if levels else frame[name]
+        )
+        return column.to_numpy(float)
+
+    families, folds = (
+        frame[name].cat.codes.to_numpy(int) if name else None
+        for name in (columns.family, columns.fold)
+    )
+    predicted = numeric(columns.predicted)
+    score = frame[columns.score].to_numpy(float) if columns.score else predicted
+    calibrated = bool(columns.score) and _is_probability(score, predicted)
+    probability = None if levels is None else score if calibrated else predicted
+    private = [name for name in columns.used if name == columns.family or folded(name) == ID]
+    return Case(
+        columns.predicted,
+        CV if columns.fold else "all",
+        People(numeric(columns.target), frame[[*columns.confounds]], levels, families, None, folds),
+        {columns.predicted: Predictions(score, probability)},
+        frame[[name for name in dict.fromkeys(columns.subgroups) if name not in private]],
+        settings,
+        seed,
+        calibrated,
+        private=private,
+    )
+
+
+def _is_probability(score: np.ndarray, predicted: np.ndarray) -> bool:
+    """Say whether the score lies between 0 and 1 and decides the class at one half."""
+    return bool(np.all((score >= 0) & (score <= 1) & ((score > 0.5) == predicted)))
+
+
+def _metrics(case: Case, scored: bool) -> Named:
+    """Yield the metrics of everyone and of each subgroup, but none that the columns cannot give."""
+    people, ((name, model),) = case.people, case.models.items()
+    groups: dict[str | None, np.ndarray] = {None: np.arange(people.n)}
+    for column, values in case.subgroups.items():
+        rows = values.groupby(values, observed=True).indices
+        groups |= {f"{column}={level}": among for level, among in rows.items()}
+    absent = ["brier"] * (not case.calibrated) + ["auc"] * (not scored)
+    for subgroup, among in groups.items():
+        probability, folds = (
+            v if v is None else v[among] for v in (model.probability, people.folds)
+        )
+        table = metric_table(
+            people.target[among], model.score[among], probability,
+            units=people.clusters[among], folds=folds, seed=case.seed,
+        )  # fmt: skip
+        table.insert(0, "subgroup", subgroup)
+        table = table[~table["metric"].isin(absent)]
+        yield "metrics", labelled(table, analysis=case.analysis, features=name, cohort=case.cohort)
+
+
+def _publish(
+    findings: Findings, output: Path, settings: dict[str, object], digest: str, progress: Progress
+) -> None:
+    from confrun.report.figures.canvas import render
+    from confrun.report.page import write_report
+
+    earlier = read_manifest(output)
+    if earlier and earlier["name"] != _THE_FOLDER_ITSELF:
+        raise InputError(f"{output} holds a study's {earlier['name']}. Choose another --output.")
+    seed = findings.design["seed"]
+    with (
+        Store(output).locked(progress.say) as store,
+        store.publish(
+            _THE_FOLDER_ITSELF, fingerprint(settings, digest, seed),
+            settings=settings, inputs={"table": digest}, seed=seed,
+        ) as folder,
+    ):  # fmt: skip
+        write_report(findings, folder, lambda plots: [*map(render, plots)])
+        for name in ("bias", "verdicts"):
+            write_table(findings.tables[name], folder / f"{name}.tsv")

@@ -1,0 +1,101 @@
+"""What a study's cohorts look like, and what matching did to them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from confrun.cohorts.balance import pooled_sd, smd
+from confrun.stages import match
+from confrun.stages.context import Run
+from confrun.stages.evidence.cases import Named, labelled
+from confrun.stages.evidence.describing import describe, distributions, is_category, levels_of
+from confrun.study.cohorts import Match
+
+
+def private_columns(run: Run) -> set[str]:
+    """Return the columns whose values name a person or a family."""
+    people = run.study.participants
+    return {"participant_id", people.id, people.family or people.id}
+
+
+def cohort_tables(run: Run) -> Named:
+    """Yield the flow and the pairs, and the descriptions of the cohorts that are analysed."""
+    result, private = match.match(run), private_columns(run)
+    flow, pairs, members = (result.table(name) for name in ("flow", "pairs", "members"))
+    listed = flow["reason"].str.startswith(tuple(f"does not meet: {c} is " for c in private))
+    yield "flow", flow.assign(reason=flow["reason"].mask(listed, "selected by id or family"))
+    cohorts = run.study.cohorts
+    secret = [name for name, c in cohorts.items() if c.match and private & set(c.match.exact)]
+    yield "pairs", pairs[pairs["stratum"].isna() | ~pairs["cohort"].isin(secret)]
+    for name, own in members.groupby("cohort", sort=False):
+        yield from ((table, labelled(rows, cohort=name)) for table, rows in _cohort(run, name, own))
+
+
+def cohort_designs(run: Run) -> dict[str, dict[str, Any]]:
+    """Return what the Methods say about each cohort, which is nothing that `where` lists."""
+    members = match.match(run).table("members")
+    sizes = members.groupby(["cohort", "role"]).size()
+    return {
+        name: {
+            "match": cohort.match and cohort.match.model_dump(),
+            "mirror": cohort.mirror,
+            "test": [*cohort.test] if isinstance(cohort.test, dict) else cohort.test,
+            "sizes": {role: int(sizes.get((name, role), 0)) for role in ("train", "test")},
+        }
+        for name, cohort in run.study.cohorts.items()
+    }
+
+
+def _cohort(run: Run, name: str, members: pd.DataFrame) -> Named:
+    users = [a for a in run.study.analyses.values() if name in (a.cohort, *a.test_cohorts)]
+    rule, private = run.study.cohorts[name].match, private_columns(run)
+    if not (users or rule):
+        return
+    targets: dict[str, list[str]] = {}
+    for analysis in users:
+        targets.setdefault(analysis.target, []).extend(analysis.audited)
+    subgroups = [column for a in users for column in a.subgroups if column not in private]
+    named = [*run.study.report.describe, *targets, *(c for cs in targets.values() for c in cs)]
+    named += rule.columns if rule else []
+    shown = [c for c in dict.fromkeys([*named, *subgroups]) if c not in private]
+    people = run.participants[[column for column in shown if column in run.participants]]
+    sides = {role: people.loc[ids] for role, ids in members.groupby("role")["participant_id"]}
+    sides = {"train": sides["train"], "test": sides["test"]} if len(sides) == 2 else {}
+    kept = people.loc[members["participant_id"]]
+    yield from describe(sides or {"all": kept}, targets, subgroups, rule.between if rule else None)
+    if rule:
+        yield from _matching(
+            rule, {"before": people.loc[match.source_ids(run, name)], "after": kept}
+        )
+
+
+def _matching(rule: Match, stages: dict[str, pd.DataFrame]) -> Named:
+    for name, column in stages["after"].items():
+        if not is_category(column):
+            yield "balance", pd.DataFrame(_balance(rule, stages, name))
+            yield "matched_distributions", distributions(stages, "stage", name, rule.between)
+
+
+def _balance(rule: Match, stages: dict[str, pd.DataFrame], name: str) -> Iterator[dict[str, Any]]:
+    """Yield the gap between the groups before and after, both in units of the SD before."""
+    a, b = levels_of(stages["after"][rule.between])
+    known = {stage: people.dropna(subset=name) for stage, people in stages.items()}
+    split = {k: (p[name].to_numpy(), (p[rule.between] == b).to_numpy()) for k, p in known.items()}
+    if not 0 < split["after"][1].sum() < len(known["after"]):
+        return
+    for stage, (values, second) in split.items():
+        means = values[~second].mean(), values[second].mean()
+        yield {
+            "column": name,
+            "matched": name in rule.columns,
+            "stage": stage,
+            "a": a,
+            "b": b,
+            "n_a": (~second).sum(),
+            "n_b": second.sum(),
+            "mean_a": means[0],
+            "mean_b": means[1],
+            "gap": means[1] - means[0],
+            "smd": smd(values, second, pooled_sd(*split["before"])),
+        }

@@ -1,0 +1,86 @@
+"""A whole study's findings."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from confrun.report.findings import Findings, Slices
+from confrun.report.summary import with_summary
+from confrun.stages import fit
+from confrun.stages.context import Run
+from confrun.stages.evidence import weights
+from confrun.stages.evidence.cases import Case, Named, collect, examine
+from confrun.stages.evidence.cohorts import cohort_designs, cohort_tables
+from confrun.stages.evidence.fits import StoredFit
+from confrun.stages.evidence.paired import comparable, compare
+from confrun.stages.feature_set import FeatureSet
+from confrun.store.results import Result
+
+_SHAREABLE = {"kind", "measure", "band_pass", "detrend", "smoothing", "high_pass", "voxel_size"}
+"""The settings of a feature set that the Methods quote. None of them is a path."""
+
+
+def study_findings(
+    run: Run, results: Mapping[str, Result], permutations: Mapping[str, Result | str]
+) -> Findings:
+    """Run the bias tests and gather all else; `permutations` holds results, or why there is none."""
+    plans, study = fit.plans(run), run.study
+    fits = {
+        name: StoredFit(run, plans[name], results[name], nulls, "current")
+        if isinstance(nulls, Result)
+        else StoredFit(run, plans[name], results[name], None, nulls)
+        for name, nulls in permutations.items()
+    }
+    sets = {name: features for plan in plans.values() for name, features in plan.features.items()}
+    cases = [case for each in fits.values() for case in each.cases()]
+    tasks = [*(case for _, case in cases), *comparable(cases)]
+    parts = [part for found in run.map(_test, tasks, "bias tests") for part in found]
+    parts += [part for each in fits.values() for part in each.tables()]
+    parts += [*cohort_tables(run), ("flags", _flags(sets))]
+    slices: dict[str, dict[str, Slices]] = {}
+    for name, features in sets.items():
+        tables = {k: table for k, each in fits.items() if (table := each.weights(name)) is not None}
+        parts += weights.weight_tables(name, features, tables)
+        for analysis, table in tables.items():
+            if cuts := weights.slices_of(features, table):
+                slices.setdefault(analysis, {})[name] = cuts
+    wired = {name for table, rows in parts if table == "edges" for name in rows["features"]}
+    findings = Findings(
+        study.title or run.file.path.stem,
+        {name: each.model for name, each in fits.items()},
+        collect(parts),
+        study.report.alpha,
+        simulated=study.simulated,
+        families=study.participants.family is not None,
+        design=_design(run, sets),
+        slices=slices,
+        networks={name: weights.networks_of(sets[name]) for name in sets if name in wired},
+    )
+    return with_summary(findings)
+
+
+def _test(task: Case | Sequence[Case]) -> Named:
+    return examine(task) if isinstance(task, Case) else compare(task)
+
+
+def _flags(sets: Mapping[str, FeatureSet]) -> pd.DataFrame:
+    rows = []
+    for name, features in sets.items():
+        flagged = features.flags.groupby("flag")["participant_id"].nunique()
+        rows.append(
+            {"features": name, "kind": features.kind, "count": features.count}
+            | {"people": len(features.ids), "excluded": len(features.excluded)}
+            | {f"{flag}s": flagged.get(flag, 0) for flag in ("outlier", "duplicate")}
+        )
+    return pd.DataFrame(rows)
+
+
+def _design(run: Run, sets: Mapping[str, FeatureSet]) -> dict[str, Any]:
+    study = run.study
+    return {
+        "cohorts": cohort_designs(run),
+        "features": {name: study.features[name].model_dump(include=_SHAREABLE) for name in sets},
+        "bootstraps": study.permute.bootstraps,
+        "seed": study.seed,
+    }

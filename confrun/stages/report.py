@@ -1,0 +1,65 @@
+"""`report`: the bias tests, tables, figures, Methods text and page of a study."""
+
+from collections.abc import Mapping
+
+from confrun.stages import fit, match, permute
+from confrun.stages.context import Run
+from confrun.stages.fitting.plan import Plan
+from confrun.store.keys import fingerprint
+from confrun.store.results import Result
+
+NAME = "report"
+
+
+def report(run: Run) -> Result:
+    """Bring the fits and then the report up to date. It uses permutations, but starts none."""
+    fits, cohorts = fit.fit(run), match.match(run)
+    key = _key(run, fit.plans(run), cohorts, permute.current(run))
+    if result := run.store.current(NAME, key):
+        return result
+    from confrun.report.figures.canvas import render
+    from confrun.report.page import write_report
+    from confrun.stages.evidence.study import study_findings
+
+    findings = study_findings(run, fits, _permutations(run, permute.current(run)))
+    inputs = {f"fit/{name}": result.key for name, result in fits.items()}
+    with run.store.publish(
+        NAME, key, settings=run.study.report, inputs=inputs, seed=run.study.seed
+    ) as folder:
+        write_report(findings, folder, lambda plots: run.map(render, plots, "figures"))
+    return run.store.require(NAME)
+
+
+def stored(run: Run) -> dict[str, Result | None]:
+    """Return the report if it is current; start no work."""
+    plans, cohorts = fit.stored_plans(run), match.stored(run)["match"]
+    if not (plans and cohorts and all(fit.stored(run).values())):
+        return {NAME: None}
+    nulls = {name.removeprefix("permute/"): found for name, found in permute.stored(run).items()}
+    return {NAME: run.store.current(NAME, _key(run, plans, cohorts, nulls))}
+
+
+def _permutations(run: Run, nulls: Mapping[str, Result | None]) -> dict[str, Result | str]:
+    """Return each analysis's current permutations, or whether they are `stale` or `missing`."""
+    return {
+        name: result or ("stale" if run.store.open(f"permute/{name}") else "missing")
+        for name, result in nulls.items()
+    }
+
+
+def _key(
+    run: Run, plans: Mapping[str, Plan], cohorts: Result, nulls: Mapping[str, Result | None]
+) -> str:
+    study = run.study
+    shown = {column for plan in plans.values() for column in plan.people}
+    shown |= {*study.report.describe}
+    return fingerprint(
+        {name: plan.key for name, plan in plans.items()},
+        {name: sets.result.key for plan in plans.values() for name, sets in plan.features.items()},
+        cohorts.key,
+        [getattr(found, "key", found) for found in _permutations(run, nulls).values()],
+        run.participants[sorted(shown & set(run.participants))],
+        study.report,
+        study.title or run.file.path.stem,
+        study.simulated,
+    )
