@@ -33,3 +33,8 @@ def some(names: Iterable[object], limit: int = 5) -> str:
     words = [str(name) for name in names]
     rest = f" and {len(words) - limit} more" if len(words) > limit else ""
     return ", ".join(words[:limit]) + rest
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a cell of a table cannot steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

@@ -1,17 +1,83 @@
-"""What each command does, and what it prints."""
+"""What each command does, and what it prints. Heavy stages are imported when they are called."""
 
 from pathlib import Path
+from typing import Any
 
-from confrun.cli.display import choose_display
+import pandas as pd
+
+from confrun.cli import summaries
+from confrun.cli.display import Display, choose_display
+from confrun.errors import InputError
 from confrun.stages.context import open_run
 from confrun.stages.pipeline import run_stage
+from confrun.study.load import load_study
+
+MOST_ROWS = 24
 
 
 def run_study(
     path: Path, stage: str, *, jobs: int | None, quiet: bool, scheduler: str | None = None
 ) -> Path:
-    """Bring a stage up to date and return the study's output folder."""
+    """Bring a stage up to date, and return the path of what there is to look at."""
     display = choose_display(quiet)
     with open_run(path, jobs, scheduler=scheduler, progress=display) as run:
         run_stage(run, stage)
-    return run.store.root
+        for table in () if quiet else summaries.stage_summaries(run, stage):
+            _show(display, table)
+    paged = stage in ("report", "run")
+    place = run.store.root / ("report/index.html" if paged else stage)
+    display.say(f"{'Report' if paged else 'Results'}: {place}")
+    return place
+
+
+def run_demo(folder: Path, jobs: int | None, quiet: bool) -> None:
+    from confrun.cli.demo import prepare
+
+    display = choose_display(quiet)
+    pages = []
+    for study in prepare(folder, display.say):
+        display.say(f"\nconfrun run {study}")
+        pages.append(run_study(study, "run", jobs=jobs, quiet=quiet))
+    display.say("\nBoth studies are simulated. Open their reports in a browser:")
+    for page in pages:
+        display.say(f"  {page}")
+
+
+def check_study(path: Path, jobs: int | None, quiet: bool) -> None:
+    from confrun.stages.check import check
+
+    display, findings = choose_display(quiet), check(path, jobs)
+    if findings.steps:
+        display.table(summaries.steps(findings.steps))
+    if findings.problems:
+        raise InputError(*findings.problems)
+    display.say(f"No problems in {path}, with {findings.people:,} participants.")
+
+
+def predict_others(
+    path: Path, analysis: str, other: Path, *, jobs: int | None, quiet: bool, scheduler: str | None
+) -> None:
+    from confrun.stages.predict import predict
+
+    display, trained = choose_display(quiet), load_study(path)
+    with open_run(other, jobs, scheduler=scheduler, progress=display) as run:
+        result = predict(trained, analysis, run)
+    _show(display, summaries.performance(result.table("metrics")))
+    display.say(f"Predictions: {result.folder / 'predictions.tsv'}")
+
+
+def audit_table(table: Path, output: Path, quiet: bool, **options: Any) -> None:
+    from confrun.stages.audit import audit
+
+    display = choose_display(quiet)
+    tables = audit(table, output=output, progress=display, **options)
+    for name, summarise in (("metrics", summaries.performance), ("verdicts", summaries.verdicts)):
+        _show(display, summarise(tables[name].drop(columns=["analysis", "features"])))
+    display.say(f"Report: {output / 'index.html'}")
+
+
+def _show(display: Display, table: pd.DataFrame) -> None:
+    if len(table):
+        display.table(table.head(MOST_ROWS))
+    if len(table) > MOST_ROWS:
+        display.say(f"... and {len(table) - MOST_ROWS} more rows.")

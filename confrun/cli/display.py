@@ -5,13 +5,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import click
 import pandas as pd
 
-from confrun.cli.failures import printable
-from confrun.stages.progress import Advance, Progress
+from confrun.errors import printable
+from confrun.stages.progress import Advance, Printed, Progress
 
-_SECONDS_BETWEEN_LINES = 30.0
 _SECONDS_BETWEEN_FRAMES = 0.1
 
 
@@ -22,32 +20,14 @@ class Display(Progress):
         """Show a frame of text."""
 
 
-class PlainDisplay(Display):
-    """Whole lines, for a log file or a pipe."""
-
-    def say(self, text: str) -> None:
-        click.echo(printable(text))
-
-    @contextmanager
-    def bar(self, label: str, total: int) -> Iterator[Advance]:
-        started = last_line = time.monotonic()
-        finished = 0
-
-        def advance(done: int) -> None:
-            nonlocal finished, last_line
-            finished += done
-            if done and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
-                last_line = time.monotonic()
-                self.say(f"{label}: {finished:,} of {total:,}")
-
-        yield advance
-        self.say(f"{label}: done in {time.monotonic() - started:.1f} s")
+class PlainDisplay(Printed, Display):
+    """Whole lines and aligned columns."""
 
     def table(self, frame: pd.DataFrame) -> None:
         rows = [list(frame.columns), *frame.to_numpy().tolist()]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            self.say("  ".join(map(str.ljust, row, widths)).rstrip())
+        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        self.say("\n".join(["", *lines, ""]))
 
 
 class TerminalDisplay(Display):

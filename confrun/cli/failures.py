@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import click
 
-from confrun.errors import InputError, RunError
+from confrun.errors import InputError, RunError, printable
 
 INPUT_AT_FAULT = 2
 OTHER_FAILURE = 1
@@ -36,11 +36,6 @@ class ReportingGroup(click.Group):
             _fail(f"Interrupted. {_KEPT}", OTHER_FAILURE)
         finally:
             signal.signal(signal.SIGTERM, before)
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a cell of a table cannot steer the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def _fail(message: str, status: int) -> NoReturn:

@@ -156,16 +156,22 @@ def _column(name: str, summary: str, *names: str, **settings: Any) -> Callable[[
 @click.option("--positive", metavar="LEVEL", help="The positive class. Default: the last, sorted.")
 @_column("--family", "Which people are relatives.")
 @_column("--fold", "The cross-validation fold that held each person out.")
+@_column("--subgroup", "Also break results down by this. Repeatable.", "subgroups", multiple=True)
+@_column("--category", "A column of whole numbers that are codes.", "categories", multiple=True)
+@_column("--number", "A column of whole numbers that are amounts.", "numbers", multiple=True)
+@click.option("--alpha", default=0.05, show_default=True, help="The level of the verdicts.")
+@click.option("--draws", default=2000, show_default=True, help="Draws behind each p-value.")
+@click.option("--seed", default=0, show_default=True, help="The seed of those draws.")
 @click.option("--output", required=True, type=_FOLDER, metavar="DIR", help="Where to write.")
 @_quiet
-def audit(table: Path, output: Path, quiet: bool, **columns: Any) -> None:
+def audit(table: Path, output: Path, quiet: bool, **options: Any) -> None:
     """Report the bias in predictions made by any other tool.
 
     TABLE has one row for each person. Writes DIR/bias.tsv and DIR/index.html.
     """
     from confrun.cli.commands import audit_table
 
-    audit_table(table, output, quiet, **columns)
+    audit_table(table, output, quiet, **options)
 
 
 def main() -> None:

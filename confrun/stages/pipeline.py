@@ -3,6 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
+from confrun.errors import InputError, some
 from confrun.stages.context import Run
 from confrun.store.results import Result
 
@@ -21,4 +22,6 @@ def stored(run: Run, stage: str) -> dict[str, Result | None]:
 
 
 def _module(stage: str) -> ModuleType:
+    if stage not in STAGES:
+        raise InputError(f"There is no stage {stage}. The stages are {some(STAGES)}.")
     return import_module(f"confrun.stages.{stage}")

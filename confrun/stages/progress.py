@@ -1,10 +1,15 @@
-"""What a run tells whoever is watching. The command line draws it; by default it is dropped."""
+"""What a run tells whoever is watching."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from confrun.errors import printable
+
 Advance = Callable[[int], None]
 """Count tasks as done. Called with 0 while waiting, so that a display needs no thread."""
+
+_SECONDS_BETWEEN_LINES = 30.0
 
 
 class Progress:
@@ -17,3 +22,25 @@ class Progress:
     def bar(self, label: str, total: int) -> Iterator[Advance]:
         """Follow `total` tasks."""
         yield lambda done: None
+
+
+class Printed(Progress):
+    """Whole lines, for a log file, a pipe or a notebook."""
+
+    def say(self, text: str) -> None:
+        print(printable(text), flush=True)
+
+    @contextmanager
+    def bar(self, label: str, total: int) -> Iterator[Advance]:
+        started = last_line = time.monotonic()
+        finished = 0
+
+        def advance(done: int) -> None:
+            nonlocal finished, last_line
+            finished += done
+            if done and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
+                last_line = time.monotonic()
+                self.say(f"{label}: {finished:,} of {total:,}")
+
+        yield advance
+        self.say(f"{label}: done in {time.monotonic() - started:.1f} s")
