@@ -1,11 +1,15 @@
 """Fitting the analyses that are not up to date, side by side."""
 
 import json
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
 
 import pandas as pd
 
 from confrun.errors import InputError
+from confrun.models.recipe import Fitted
 from confrun.stages.context import Run
 from confrun.stages.fitting import tables
 from confrun.stages.fitting.bases import Source, basis_tasks, store_bases
@@ -23,6 +27,7 @@ from confrun.stages.fitting.scoring import Outcomes, by_cohort, with_stack
 from confrun.stages.guards import check_analysis
 from confrun.store.keys import fingerprint
 from confrun.store.tables import write_table
+from confrun.study.joins import collected
 
 LIGHT_CELLS = 1e6
 
@@ -54,12 +59,10 @@ def checked_designs(run: Run, plans: Sequence[Plan]) -> list[Design]:
     designs: list[Design] = []
     problems: list[str] = []
     for plan in plans:
-        try:
+        with collected(problems):
             designs.append(design_of(run, plan))
             train, ids = plan.people.index[plan.train.rows], plan.people.index
             check_analysis(run, plan.name, plan.features, list(train), list(ids.difference(train)))
-        except InputError as error:
-            problems += error.problems
     if problems:
         raise InputError(*problems)
     return designs
@@ -70,26 +73,19 @@ def run_fits(run: Run, stale: Sequence[Plan], plans: Sequence[Plan]) -> None:
     designs = checked_designs(run, stale)
     sources = [source for design in designs for source in sources_of(run, design)]
     prepare_bases(run, sources)
-    tasks = [
-        FitTask(source, split, run.store.pieces(f"fit/{source.design.plan.name}"))
-        for source in sources
-        for split in source.design.split_names
-    ]
-    light = is_light(sources) and len(tasks) <= 12
-    fits = run.map(first_level, tasks, "Tuning and fitting", light=light)
-    for design in designs:
-        own = [(t, fit) for t, fit in zip(tasks, fits, strict=True) if t.source.design is design]
-        outcomes = {
-            split: with_stack(
-                design,
-                split,
-                {t.source.name: f for t, f in own if t.split == split},
-                design.targets,
+    outcomes = _fit(run, sources)
+    leakage = _check_leakage(run, sources, outcomes)
+    with ExitStack() as publishing:
+        folders = {d: publishing.enter_context(_publishing(run, d.plan)) for d in designs}
+        for design, folder in folders.items():
+            _write(design, outcomes[design], leakage[design], folder)
+        saves = [
+            SaveTask(
+                s, chosen_values(outcomes[s.design][FINAL][s.name]), folders[s.design] / "model"
             )
-            for split in design.split_names
-        }
-        _publish(run, design, outcomes)
-        own[0][0].pieces.keep_only(task.key() for task, _ in own)
+            for s in sources
+        ]
+        run.map(save_first_level, saves, "Saving models", light=is_light(sources))
     run.store.pieces("bases").keep_only(
         source.key(split, fold)
         for plan in plans
@@ -100,14 +96,48 @@ def run_fits(run: Run, stale: Sequence[Plan], plans: Sequence[Plan]) -> None:
     )
 
 
-def _publish(run: Run, design: Design, outcomes: Outcomes) -> None:
-    plan, sources = design.plan, sources_of(run, design)
-    checks = [
-        LeakageTask(source, {name: chosen_values(o[source.name]) for name, o in outcomes.items()})
-        for source in (sources if needs_check(design) else [])
+def _fit(run: Run, sources: Sequence[Source]) -> dict[Design, Outcomes]:
+    tasks = [
+        FitTask(source, split, run.store.pieces(f"fit/{source.design.plan.name}"))
+        for source in sources
+        for split in source.design.split_names
     ]
-    leakage = run.map(check_leakage, checks, f"{plan.name}: leakage check")
-    scored = by_cohort(design, outcomes, design.targets)
+    parts: dict[Design, dict[str, dict[str, Fitted]]] = defaultdict(lambda: defaultdict(dict))
+    keys = defaultdict(list)
+    for task, fit in zip(tasks, run.map(first_level, tasks, "Tuning and fitting"), strict=True):
+        parts[task.source.design][task.split][task.source.name] = fit
+        keys[task.pieces].append(task.key())
+    for pieces, used in keys.items():
+        pieces.keep_only(used)
+    return {
+        design: {name: with_stack(design, name, fits, design.targets) for name, fits in own.items()}
+        for design, own in parts.items()
+    }
+
+
+def _check_leakage(
+    run: Run, sources: Sequence[Source], outcomes: Mapping[Design, Outcomes]
+) -> dict[Design, list[pd.DataFrame]]:
+    tasks = [
+        LeakageTask(s, {name: chosen_values(o[s.name]) for name, o in outcomes[s.design].items()})
+        for s in sources
+        if needs_check(s.design)
+    ]
+    rows = defaultdict(list)
+    for task, row in zip(tasks, run.map(check_leakage, tasks, "Leakage checks"), strict=True):
+        rows[task.source.design].append(row)
+    return rows
+
+
+def _publishing(run: Run, plan: Plan) -> AbstractContextManager[Path]:
+    inputs = {f"extract/{name}": features.digest for name, features in plan.features.items()}
+    inputs["participants"] = fingerprint(plan.people)
+    name = f"fit/{plan.name}"
+    return run.store.publish(name, plan.key, settings=plan.analysis, inputs=inputs, seed=plan.seed)
+
+
+def _write(design: Design, outcomes: Outcomes, leakage: list[pd.DataFrame], folder: Path) -> None:
+    plan, scored = design.plan, by_cohort(design, outcomes, design.targets)
     written = {
         "predictions": tables.predictions(design, scored),
         "metrics": tables.metrics(scored, plan.people, plan.analysis.subgroups, plan.seed),
@@ -118,15 +148,7 @@ def _publish(run: Run, design: Design, outcomes: Outcomes) -> None:
         "stack": tables.stack_weights(design, outcomes),
         "leakage": leakage_table(design, leakage),
     }
-    inputs = {f"extract/{name}": features.digest for name, features in plan.features.items()}
-    inputs["participants"] = fingerprint(plan.people)
-    with run.store.publish(
-        f"fit/{plan.name}", plan.key, settings=plan.analysis, inputs=inputs, seed=plan.seed
-    ) as folder:
-        for name, table in written.items():
-            write_table(table, folder / f"{name}.tsv")
-        (folder / "summary.json").write_text(json.dumps(tables.summary(design), indent=1), "utf-8")
-        final = outcomes[FINAL]
-        saves = [SaveTask(s, chosen_values(final[s.name]), folder / "model") for s in sources]
-        run.map(save_first_level, saves, f"{plan.name}: saving", light=is_light(sources))
-        save_description(design, final, folder / "model")
+    for name, table in written.items():
+        write_table(table, folder / f"{name}.tsv")
+    (folder / "summary.json").write_text(json.dumps(tables.summary(design), indent=1), "utf-8")
+    save_description(design, outcomes[FINAL], folder / "model")

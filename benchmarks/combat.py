@@ -1,0 +1,33 @@
+"""ComBat beside neuroHarmonize: the same numbers, and the time."""
+
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import Figure, Row, run_peer, scratch, timed
+from benchmarks.simulated import voxel_study
+from confrun.models.steps import Covariates, run_whole
+
+NEUROHARMONIZE = ["neuroHarmonize==2.4.5", "statsmodels", "neuroCombat", "nibabel"]
+SITES = 5
+
+
+def run(quick: bool) -> list[Row | Figure]:
+    train, held, voxels = (100, 30, 500) if quick else (800, 200, 20_000)
+    maps, people = voxel_study(train + held, voxels)
+    rng, site = np.random.default_rng(1), np.arange(train + held) % SITES
+    maps = maps * rng.uniform(0.7, 1.3, (SITES, voxels))[site] + 0.1 * site[:, None]
+    covariates = Covariates(maps[:, :0], np.eye(SITES)[site], people[["tiv"]].to_numpy())
+
+    def harmonize() -> np.ndarray:
+        return run_whole(("combat",), maps, np.arange(len(maps)), train, covariates).values
+
+    with scratch() as folder:
+        np.savez(folder / "input.npz", maps=maps, site=site, tiv=people["tiv"], train=train)
+        script = Path(__file__).parent / "peers" / "neuroharmonize_apply.py"
+        peer = run_peer("neuroharmonize", NEUROHARMONIZE, script, folder)
+        difference = np.abs(np.load(folder / "output.npy") - harmonize()).max() / maps.std()
+    return [
+        Row(f"ComBat, {train} + {held} x {voxels:,}", timed(harmonize), "neuroHarmonize", peer),
+        Figure("ComBat: largest difference from neuroHarmonize", f"{difference:.0e} SD"),
+    ]
