@@ -1,0 +1,101 @@
+"""Both shipped configs, unchanged but for their folder, on simulated studies of the papers' sizes.
+
+`python -m benchmarks papers` runs every stage afresh. Set CONFRUN_PAPERS to a folder with 15 GB
+free to keep the simulated studies. With it, `python -m benchmarks.papers hcp extract match` runs
+single stages and keeps their results there too, so a stage that is current takes no time.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import click
+import pandas as pd
+
+from benchmarks.__main__ import show
+from benchmarks.harness import CONFRUN, Figure, Row, measured, scratch
+from confrun.phantom.cat12 import write_cat12
+from confrun.phantom.hcp import write_hcp
+from confrun.store.tables import read_table
+from confrun.study.templates import TEMPLATES, template
+
+STAGES = ("extract", "match", "fit", "permute", "report")
+PAPER_SIZE: dict[str, Callable[[Path], object]] = {"hcp": write_hcp, "cat12": write_cat12}
+SMALL: dict[str, Callable[[Path], object]] = {
+    "hcp": partial(write_hcp, related=40, unrelated=20, voxel_size=20, mask_voxel_size=20),
+    "cat12": partial(write_cat12, pool=400, sites=1, voxel_size=20, mask_voxel_size=20),
+}
+
+
+def run(quick: bool) -> list[Row | Figure]:
+    """With `quick`, the studies are small and only `extract` and `match` are run."""
+    rows: list[Row | Figure] = []
+    for name, write in (SMALL if quick else PAPER_SIZE).items():
+        with scratch() as folder:
+            kept = folder if quick else Path(os.environ.get("CONFRUN_PAPERS", folder))
+            data = _simulated(kept / name, write)
+            rows += _run_stages(name, data, folder, STAGES[:2] if quick else STAGES)
+    return rows
+
+
+def _simulated(data: Path, write: Callable[[Path], object]) -> Path:
+    if not data.exists():
+        aside = data.with_suffix(".part")
+        write(aside)
+        aside.rename(data)
+    return data.resolve()
+
+
+def _run_stages(name: str, data: Path, folder: Path, stages: Sequence[str]) -> list[Row | Figure]:
+    study = folder / TEMPLATES[name]
+    study.write_text(template(name), encoding="utf-8")
+    rows: list[Row | Figure] = []
+    for stage in stages:
+        start = _cpu_seconds()
+        took = measured([*CONFRUN, stage, study], {f"{name.upper()}_DIR": str(data)})
+        value = f"{took.seconds:,.1f} s, {took.megabytes:,.0f} MB"
+        rows.append(Figure(f"{name}: `{stage}`", value, f"{_cpu_seconds() - start:,.0f} CPU s"))
+    results = folder / "results" / study.stem
+    if "match" in stages:
+        rows += _cohort_sizes(name, results)
+    if "report" in stages:
+        rows += _pattern(name, results)
+    return rows
+
+
+def _cpu_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def _cohort_sizes(name: str, results: Path) -> list[Figure]:
+    sizes = read_table(results / "match/members.tsv").groupby(["cohort", "role"]).size()
+    return [Figure(f"{name}: people", ", ".join(f"{c} {r} {n}" for (c, r), n in sizes.items()))]
+
+
+def _pattern(name: str, results: Path) -> list[Figure]:
+    """Return each model's performance and verdict on each test set."""
+    summary = read_table(results / "report/tables/summary.tsv")
+    return [
+        Figure(
+            f"{name}: {row.analysis}, {row.features}, on {row.cohort}",
+            f"{row.metric} {row.value:.3f}" + ("" if pd.isna(row.p) else f", p = {row.p:.2g}"),
+            f"{row.confound}: {row.verdict}, {row.effect:+.2f} "
+            f"({row.effect_low:+.2f} to {row.effect_high:+.2f})",
+        )
+        for row in summary.itertuples()
+    ]
+
+
+@click.command()
+@click.argument("name", type=click.Choice(list(PAPER_SIZE)))
+@click.argument("stages", nargs=-1, required=True, type=click.Choice(STAGES))
+@click.option("--folder", envvar="CONFRUN_PAPERS", required=True, type=click.Path(path_type=Path))
+def main(name: str, stages: tuple[str, ...], folder: Path) -> None:
+    """Run some stages of one paper's study, keeping their results."""
+    show(_run_stages(name, _simulated(folder / name, PAPER_SIZE[name]), folder, stages))
+
+
+if __name__ == "__main__":
+    main()
