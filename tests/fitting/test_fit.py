@@ -63,10 +63,12 @@ def test_the_edge_of_the_grid_is_marked(workspace, cli):
 
 def test_auditing_another_confound_refits_nothing(workspace, cli, monkeypatch):
     study, analysis = workspace(), {"cohort": "all", "target": "strength"}
-    assert cli("fit", study.write(cohorts=SPLIT, analyses={"a": analysis}))[0] == 0
+    study.base["permute"] = {"draws": 9, "bootstraps": 0, "nulls": ["chance"]}
+    assert cli("permute", study.write(cohorts=SPLIT, analyses={"a": analysis}))[0] == 0
     monkeypatch.delattr(first_level, "fit_split")
+    monkeypatch.delattr(nulls, "fit_split")
     path = study.write(cohorts=SPLIT, analyses={"a": analysis | {"confounds": ["tiv"]}})
-    assert cli("fit", path, "--jobs", "1")[0] == 0
+    assert cli("permute", path, "--jobs", "1")[0] == 0
     assert '"tiv"' in (study.folder / "out/fit/a/summary.json").read_text()
 
 

@@ -54,12 +54,21 @@ class Plan:
     family: str | None = None
 
     @cached_property
-    def key(self) -> str:
-        """The key of the fit."""
+    def model_key(self) -> str:
+        """Hash all that the models and their scores depend on."""
+        modelled = self.analysis.model_copy(update={"confounds": [], "subgroups": []})
         samples = {name: vars(sample) for name, sample in {"": self.train, **self.tests}.items()}
-        digests = {name: [f.digest, f.signature] for name, f in self.features.items()}
+        digests = {name: features.digest for name, features in self.features.items()}
         return fingerprint(
-            self.analysis, self.seed, digests, self.people, samples, self.dropped, self.matched_on
+            modelled, self.seed, digests, self.people[modelled.needed_columns], samples
+        )
+
+    @cached_property
+    def key(self) -> str:
+        """Hash also what is only reported."""
+        signatures = [features.signature for features in self.features.values()]
+        return fingerprint(
+            self.model_key, self.analysis, signatures, self.people, self.dropped, self.matched_on
         )
 
     @property

@@ -40,8 +40,9 @@ class Chunk:
     @property
     def key(self) -> str:
         """Leave `stop` out, so that a chunk can grow."""
-        job = self.job
-        return fingerprint(job.design.plan.key, job.kind, job.shuffled, job.cohorts, self.start)
+        job, plan = self.job, self.job.design.plan
+        confounds = plan.people[plan.analysis.audited] if job.kind == "confound" else None
+        return fingerprint(plan.model_key, confounds, job.shuffled, job.cohorts, self.start)
 
 
 def draw_chunk(chunk: Chunk) -> np.ndarray:

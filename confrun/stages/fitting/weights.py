@@ -42,7 +42,7 @@ class WeightTask:
 
     def key(self, kind: str, start: int) -> str:
         """Hash a chunk of draws. Its end is left out, so that a chunk can grow."""
-        return fingerprint(self.source.design.plan.key, self.source.name, kind, start)
+        return fingerprint(self.source.design.plan.model_key, self.source.name, kind, start)
 
     @property
     def starts(self) -> range:
