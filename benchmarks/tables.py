@@ -16,7 +16,9 @@ STUDY = "participants: {tables: people.csv}\nfeatures: {brain: {kind: table, tab
 
 
 def run(quick: bool) -> list[Row]:
-    shapes = [(4_000, 200, 4)] if quick else [(40_000, 1_000, 4), (10_000, 1_000, 16)]
+    shapes = (
+        [(4_000, 200, 4)] if quick else [(40_000, 1_000, 4), (10_000, 1_000, 16), (1_000, 7_381, 6)]
+    )
     return [_compare(*shape) for shape in shapes]
 
 

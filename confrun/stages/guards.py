@@ -101,7 +101,7 @@ def _alike(
 def _likeness(block: np.ndarray, column: pd.Series) -> np.ndarray:
     """Return how well the column gives each of the unit columns (people, features), from 0 to 1.
 
-    That is the correlation ratio for levels, and the larger of Pearson's and Spearman's for numbers.
+    That is the correlation ratio for levels; for numbers, the larger of Pearson's and Spearman's.
     """
     if isinstance(column.dtype, pd.CategoricalDtype):
         indicators = pd.get_dummies(column.cat.remove_unused_categories()).to_numpy(float)

@@ -52,8 +52,8 @@ def read_table_features(file: StudyFile, name: str, ids: pd.Index) -> pd.DataFra
     for number, column in enumerate(columns):
         with collected(problems):
             place = tables.place(column)
-            cells = cleaned(text[folded(column)], column, settings).rename(column)
-            numbers = to_numbers(cells, place)
+            numbers = to_numbers(cleaned(text[folded(column)], column, settings), place)
+            numbers.name = column
             problems += doubts(numbers, place, settings)
             values[:, number] = numbers.to_numpy()[rows]
             if np.isnan(values[:, number]).all():

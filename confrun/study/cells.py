@@ -32,8 +32,16 @@ def replaced(cells: pd.Series, values: Mapping[str, str | None]) -> pd.Series:
     if not values:
         return cells
     new = {_identity(old): value or "" for old, value in values.items()}
-    changes = {cell: new.get(_identity(cell), cell) for cell in cells.dropna().unique()}
-    return cells.map(changes).astype(cells.dtype)
+    numbers = _parsed(cells)[0]
+    possible = ~np.isfinite(numbers) | np.isin(numbers, [k for k in new if isinstance(k, float)])
+    if any(isinstance(key, str) and re.fullmatch(NUMBER, key) for key in new):
+        possible[:] = True
+    found = (cell for cell in cells[possible].dropna().unique() if _identity(cell) in new)
+    changes = {cell: new[_identity(cell)] for cell in found}
+    changed = cells.isin(list(changes))
+    return (
+        cells.mask(changed, cells[changed].map(changes).astype(cells.dtype)) if changes else cells
+    )
 
 
 def typed(cells: pd.Series, place: str, kind: Kind | None = None) -> pd.Series:
@@ -52,15 +60,9 @@ def looks_numeric(cells: pd.Series) -> bool:
 
 def to_numbers(cells: pd.Series, place: str) -> pd.Series:
     """Return float64, NaN where missing. Anything else that is not a number is refused."""
-    numbers = None
-    with suppress(pa.ArrowInvalid):
-        numbers = _floats(cells)
-    if numbers is None:
-        given = cells.mask(is_missing(cells)).str.replace("−", "-")
-        _refuse_cells(given[given.notna() & ~given.str.fullmatch(NUMBER)], place)
-        numbers = _floats(given)
-    if (huge := abs(numbers) > LARGEST).any():
-        _refuse_cells(cells[huge], place)
+    numbers, odd = _parsed(cells)
+    if (odd := odd | (abs(numbers) > LARGEST)).any():
+        raise _not_numbers(cells[odd], place)
     return pd.Series(numbers, index=cells.index, name=cells.name, copy=False)
 
 
@@ -84,6 +86,19 @@ def to_levels(cells: pd.Series, place: str = "", spellings: Collection[str] = ()
     return values.astype(pd.CategoricalDtype(sorted(levels.values(), key=_order)))
 
 
+def _parsed(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Return each cell's number or NaN, and which are neither a number nor missing."""
+    odd = np.zeros(len(cells), bool)
+    with suppress(pa.ArrowInvalid):
+        return _floats(cells), odd
+    given = cells.mask(is_missing(cells))
+    with suppress(pa.ArrowInvalid):
+        return _floats(given), odd
+    given = given.str.replace("−", "-")
+    odd = (given.notna() & ~given.str.fullmatch(NUMBER)).to_numpy()
+    return _floats(given.mask(odd)), odd
+
+
 def _floats(cells: pd.Series) -> np.ndarray:
     return pc.cast(pa.array(cells, pa.large_string()), pa.float64()).to_numpy(zero_copy_only=False)
 
@@ -99,9 +114,7 @@ def _order(level: str) -> tuple[bool, float, str]:
     return not is_number, float(level) if is_number else 0, folded(level)
 
 
-def _refuse_cells(cells: pd.Series, place: str) -> None:
-    if cells.empty:
-        return
+def _not_numbers(cells: pd.Series, place: str) -> InputError:
     row = "row " if cells.index.name == "row" else ""
     examples = [f"{cell[:30]!r} ({row}{index})" for index, cell in cells.drop_duplicates().items()]
     remedy = (
@@ -110,4 +123,4 @@ def _refuse_cells(cells: pd.Series, place: str) -> None:
         else "Correct the table; or in a study file, list a missing-value code under "
         "`participants.missing`, give a number under `recode`, or make it a category under `types`."
     )
-    raise InputError(f"{place}: not a number: {some(examples, 3)}. {remedy}")
+    return InputError(f"{place}: not a number: {some(examples, 3)}. {remedy}")

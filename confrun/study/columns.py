@@ -7,6 +7,7 @@ import pandas as pd
 from confrun.errors import InputError, closest, some
 from confrun.study.base import folded, label
 from confrun.study.cohorts import is_among
+from confrun.study.joins import bare_id
 from confrun.study.links import Fault
 from confrun.study.load import StudyFile
 from confrun.study.schema import Study
@@ -31,10 +32,14 @@ def column_problems(file: StudyFile, people: pd.DataFrame) -> list[str]:
     settled |= {*study.participants.types, *study.participants.derive}
     faults: list[Fault] = []
     for use in uses:
-        if use.column in people:
-            faults += [(use.place, cause) for cause in _use(use, people[use.column], settled)]
-        if use.place[0] == "cohorts" and (use.column in people or use.column == people.index.name):
-            faults += _named_values(use, people)
+        causes: list[str] = []
+        if use.column in (study.participants.id, people.index.name):
+            causes += _named_ids(use, people.index)
+        elif use.column in people:
+            causes += _use(use, people[use.column], settled)
+            causes += _named_values(use, people[use.column]) if use.place[0] == "cohorts" else []
+        faults += [(use.place, cause) for cause in causes]
+    faults += _comparisons(study, people)
     for name in study.cohorts:
         faults += _cohort(study, name, people)
     for name, analysis in study.analyses.items():
@@ -61,6 +66,12 @@ def selected(study: Study, cohort: str, people: pd.DataFrame) -> pd.DataFrame:
     return people
 
 
+def may_be_codes(column: pd.Series) -> bool:
+    """Say whether numbers could as well be a site's code as an age."""
+    whole = not _is_category(column) and bool((column.dropna() % 1 == 0).all())
+    return whole and 3 <= column.nunique() <= MOST_LEVELS
+
+
 def _is_category(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype)
 
@@ -81,28 +92,44 @@ def _use(use: Use, column: pd.Series, settled: set[str]) -> Iterator[str]:
         yield f"groups need a category, but {name} is a number. Change that under `types`."
     elif _is_category(column) and (grouping or use.role == "confound") and count > MOST_GROUPS:
         yield f"{name} has {count} levels, and the limit is {MOST_GROUPS}. Use a coarser column."
-    elif use.role == "confound" and not _is_category(column) and name not in settled:
-        if 3 <= count <= MOST_LEVELS and (column.dropna() % 1 == 0).all():
-            yield (
-                f"{name} holds {count} whole numbers ({some(_values(column))}), which may be codes "
-                f"or amounts. Say which under `participants`: `types: {{{name}: category}}` or "
-                f"`types: {{{name}: number}}`."
-            )
+    elif use.role == "confound" and name not in settled and may_be_codes(column):
+        yield (
+            f"{name} holds {count} whole numbers ({some(_values(column))}), which may be codes "
+            f"or amounts. Say which under `participants`: `types: {{{name}: category}}` or "
+            f"`types: {{{name}: number}}`."
+        )
 
 
-def _named_values(use: Use, people: pd.DataFrame) -> Iterator[Fault]:
-    """A value that no one has is harmless, unless it is all that is named or looks misspelt."""
-    column = people[use.column] if use.column in people else people.index.to_series()
-    if use.role == "bound" and use.column not in people:
-        yield use.place, "ids are text, so they have no `min`, `max` or `within_sd`. List them."
-    absent = [text for text in use.labels if not is_among(column, [text]).any()]
-    if not absent or use.column == people.index.name and len(absent) < len(use.labels):
+def _comparisons(study: Study, people: pd.DataFrame) -> Iterator[Fault]:
+    columns = {column for analysis in study.analyses.values() for column in analysis.subgroups}
+    if not columns <= set(people):
         return
-    values = _values(column)
-    unnamed = [value for value in values if folded(value) not in set(map(folded, use.labels))]
+    levels = [level for column in sorted(columns) for level in _values(people[column])]
+    for number, pair in enumerate(study.report.compare or []):
+        for level in (level for level in pair if level not in levels):
+            cause = f"no column under an analysis's `subgroups` holds {level}."
+            yield ("report", "compare", number), cause + closest(level, levels)
+
+
+def _named_values(use: Use, column: pd.Series) -> Iterator[str]:
+    """A value that no one has is harmless, unless it is all that is named or looks misspelt."""
+    if not (absent := [text for text in use.labels if not is_among(column, [text]).any()]):
+        return
+    values, named = _values(column), set(map(folded, use.labels))
+    unnamed = [value for value in values if folded(value) not in named]
     hint = closest(absent[0], unnamed) if _is_category(column) and len(values) < MOST_GROUPS else ""
     if hint or len(absent) == len(use.labels):
-        yield use.place, f"no one's {use.column} is {some(absent)}. It holds {some(values)}.{hint}"
+        yield f"no one's {use.column} is {some(absent)}. It holds {some(values)}.{hint}"
+
+
+def _named_ids(use: Use, ids: pd.Index) -> Iterator[str]:
+    """A list of ids may name people who are not here, but not people who are, misspelt."""
+    if use.role != "any" and use.place[-1] != "family":
+        yield "ids can only be listed, under `in` or `not`. Use another column."
+    if absent := [person for person in use.labels if person not in ids]:
+        known = {bare_id(person): person for person in ids}
+        if wrong := [person for person in absent if bare_id(person) in known]:
+            yield f"the table spells {wrong[0]} as {known[bare_id(wrong[0])]}. Write ids that way."
 
 
 def _cohort(study: Study, name: str, people: pd.DataFrame) -> Iterator[Fault]:
@@ -139,7 +166,7 @@ def _target(study: Study, name: str, target: pd.Series) -> Iterator[tuple[str, s
         yield "model", f"{analysis.model} predicts a number, but {has}. Use logistic or svm."
     elif analysis.positive is not None and not classes:
         yield "positive", f"only two classes have a positive one, but {has}. Remove this key."
-    elif analysis.positive is not None and label(analysis.positive) not in values:
+    elif analysis.positive is not None and analysis.positive not in values:
         yield "positive", f"{analysis.positive} is not a class: {has}. Name one of them."
     else:
         yield from analysis.problems_for(classes)

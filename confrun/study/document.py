@@ -110,6 +110,8 @@ def _value(node: yaml.Node | None, place: Place, document: Document) -> Any:
     if isinstance(node, yaml.SequenceNode):
         document.lines |= {(*place, i): _line(item) for i, item in enumerate(node.value)}
         return [_value(item, (*place, i), document) for i, item in enumerate(node.value)]
+    if re.search("[\0\ud800-\udfff]", node.value):
+        raise InputError(f"{document.at(*place)}: this escape is no character. Remove it.")
     return _scalar(node.value) if getattr(node, "style", None) is None else node.value
 
 

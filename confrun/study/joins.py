@@ -20,6 +20,7 @@ from confrun.study.paths import expand
 from confrun.study.tables import TableFile
 
 SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average", "median")
+UNNAMED = re.compile(r"|Unnamed: [0-9]+|\.\.\.[0-9]+")  # row numbers, as pandas and R save them
 ROUNDING = 1e-5  # two tables may print one number to different lengths
 
 
@@ -114,7 +115,8 @@ class Tables:
 
     def _columns(self, table: TableFile) -> dict[int, str]:
         skipped = self._id_position(table)
-        return {i: name for i, name in enumerate(table.names) if name and i != skipped}
+        names = enumerate(table.names)
+        return {i: name for i, name in names if i != skipped and not UNNAMED.fullmatch(name)}
 
     def _part(self, table: TableFile, positions: list[int]) -> Part:
         position = self._id_position(table)
@@ -172,7 +174,7 @@ def _keyed(table: TableFile, position: int, positions: list[int], key: str) -> p
 
 def _not_ids(name: str, ids: pd.Series) -> bool:
     counting = [list(map(str, range(start, start + len(ids)))) for start in (0, 1)]
-    unnamed = folded(name) in ("", "index", "unnamed: 0")
+    unnamed = bool(UNNAMED.fullmatch(name)) or name == "index"
     return (unnamed and ids.tolist() in counting) or ids.str.fullmatch(r"-?\d+\.\d*[1-9]\d*").any()
 
 
@@ -207,6 +209,8 @@ def _differ(one: pd.Series, other: pd.Series) -> np.ndarray:
 
 def _joined(parts: list[Part]) -> pd.DataFrame:
     """Join on the id, keeping everyone. A column that is repeated must agree with itself."""
+    if len(parts) == 1 and parts[0].cells.columns.is_unique:
+        return parts[0].cells
     problems: list[str] = []
     ids = parts[0].cells.index
     for number, part in enumerate(parts[1:], 1):
@@ -235,9 +239,9 @@ def _joined(parts: list[Part]) -> pd.DataFrame:
 
 def id_problems(source: str, ids: pd.Index, other_source: str, others: pd.Index) -> list[str]:
     """Return a problem if two tables spell the same people's ids differently, or share none."""
-    ours = {_bare(name): name for name in ids.difference(others).tolist()}
+    ours = {bare_id(name): name for name in ids.difference(others).tolist()}
     theirs = others.difference(ids).tolist()
-    if pairs := [(ours[_bare(name)], name) for name in theirs if _bare(name) in ours]:
+    if pairs := [(ours[bare_id(name)], name) for name in theirs if bare_id(name) in ours]:
         return [
             f"{source} and {other_source} spell {len(pairs)} ids differently, such as "
             f"{pairs[0][0]!r} and {pairs[0][1]!r}. Ids are text: a `sub-`, leading zeros and "
@@ -252,5 +256,6 @@ def id_problems(source: str, ids: pd.Index, other_source: str, others: pd.Index)
     return []
 
 
-def _bare(person: str) -> str:
+def bare_id(person: str) -> str:
+    """Return what is left of an id without its prefix, leading zeros and letter case."""
     return re.sub(r"^sub(j|ject)?[-_]?|\.0+$", "", person.casefold()).lstrip("0")

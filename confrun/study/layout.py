@@ -2,8 +2,10 @@
 
 import csv
 import io
+import os
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,6 +16,8 @@ from confrun.errors import InputError
 from confrun.study.base import folded
 
 HEAD_LINES = 60
+LONG_LINE = 10_000
+KEY_CELLS = 20
 SEPARATORS = ("\t", ";", ",", "|")
 BLANKS = " "
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -38,7 +42,7 @@ class Layout:
     def open(self) -> pa.NativeFile:
         """Return the text as a stream of bytes."""
         if isinstance(self.source, Path):
-            return pa.OSFile(str(self.source))
+            return pa.OSFile(os.fsencode(self.source))
         return pa.BufferReader(self.source)
 
 
@@ -47,7 +51,7 @@ def find_layout(path: Path, key: str | None) -> Layout:
     if path.suffix.lower() in WORKBOOKS:
         return _converted(path, _sheet(path, key), key)
     with path.open(encoding="utf-8-sig") as text:
-        head = list(islice(text, HEAD_LINES))
+        head = _head(text)
         if head and "\0" in head[0]:
             raise UnicodeError
         separator = max((*SEPARATORS, BLANKS), key=lambda mark: _regularity(head, mark))
@@ -59,6 +63,16 @@ def find_layout(path: Path, key: str | None) -> Layout:
 def same_name(first: str, second: str) -> bool:
     """Say whether two headers are one: `Participant ID` is `participant_id`."""
     return re.sub(r"[ _-]", "", folded(first)) == re.sub(r"[ _-]", "", folded(second))
+
+
+def _head(lines: Iterable[str]) -> list[str]:
+    """Return the first lines; fewer of them where they are long."""
+    head, long = [], 0
+    for line in islice(lines, HEAD_LINES):
+        head.append(line)
+        if (long := long + (len(line) > LONG_LINE)) == 5:
+            break
+    return head
 
 
 def _rows(lines: list[str], separator: str) -> list[list[str]]:
@@ -81,7 +95,7 @@ def _converted(path: Path, rows: list[list[str]], key: str | None) -> Layout:
     text = io.StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(rows)
     text.seek(0)
-    return _layout(path, text.getvalue().encode(), list(islice(text, HEAD_LINES)), "\t", key)
+    return _layout(path, text.getvalue().encode(), _head(text), "\t", key)
 
 
 def _layout(
@@ -126,8 +140,13 @@ def _header_row(path: Path, rows: list[list[str]], key: str | None) -> int:
         for number, row in enumerate(rows)
         if filled[number] * 2 > max(filled) or (len(row) == 2 and row[1] and not row[0])
     ]
-    keyed = (n for n in wide if key and any(same_name(cell, key) for cell in rows[n]))
-    return next(keyed, wide[0])
+    keyed = [number for number, row in enumerate(rows) if key and _holds(row, key)]
+    return max(keyed, key=filled.__getitem__, default=wide[0])
+
+
+def _holds(row: Sequence[object], key: str) -> bool:
+    """Say whether one of a row's first or last cells is this column name."""
+    return any(same_name(str(cell), key) for cell in (*row[:KEY_CELLS], *row[-KEY_CELLS:]))
 
 
 def _sheet(path: Path, key: str | None) -> list[list[str]]:
@@ -148,7 +167,7 @@ def _sheet(path: Path, key: str | None) -> list[list[str]]:
     keyed = [
         name
         for name, rows in sheets.items()
-        if key and any(same_name(str(cell), key) for row in rows[:10] for cell in row[:50])
+        if key and any(_holds(row, key) for row in rows[:HEAD_LINES])
     ]
     if len(keyed) > 1:
         raise InputError(

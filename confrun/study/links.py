@@ -64,10 +64,10 @@ def _cohort(study: Study, name: str, declared: list[str]) -> Iterator[Fault]:
     yield from _unknown((*here, "mirror"), "cohort", cohort.mirror, declared)
     if cohort.test == "unrelated" and not study.participants.family:
         yield (*here, "test"), "`unrelated` needs families. Name `participants.family`."
-    if cohort.match and (other := study.cohorts.get(cohort.mirror or "")):
-        if not other.match or other.match.between != cohort.match.between:
-            cause = f"{cohort.mirror} must be matched between {cohort.match.between} as well."
-            yield (*here, "mirror"), cause
+    other = study.cohorts.get(cohort.mirror or "")
+    if cohort.match and other and (other.match and other.match.between) != cohort.match.between:
+        cause = f"{cohort.mirror} must be matched between {cohort.match.between} as well."
+        yield (*here, "mirror"), cause
 
 
 def _analysis(study: Study, name: str, declared: dict[str, list[str]]) -> Iterator[Fault]:

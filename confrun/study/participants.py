@@ -11,7 +11,7 @@ from confrun.study.columns import MOST_LEVELS, column_problems, selected
 from confrun.study.joins import Tables, collected
 from confrun.study.load import StudyFile
 from confrun.study.schema import Participants
-from confrun.study.suspects import suspicions
+from confrun.study.suspects import causes
 from confrun.study.tables import column_hint
 from confrun.study.uses import Use, column_uses
 
@@ -81,7 +81,13 @@ def missing_codes(name: str, settings: Participants) -> list[str]:
 def doubts(column: pd.Series, place: str, settings: Participants) -> list[str]:
     """Return the problems with a column's suspicious values, unless the user accepts them."""
     accepted = {folded(name) for name in (*settings.accept, settings.id)}
-    return [] if folded(str(column.name)) in accepted else suspicions(column, place)
+    found = [] if folded(str(column.name)) in accepted else causes(column)
+    key = "missing" if column.dtype == float else "recode"
+    return [
+        f"{place}: {cause} Under `participants`, `{key}` changes values as they are read, and "
+        f"`accept: [{column.name}]` says that they are meant."
+        for cause in found
+    ]
 
 
 def _present_uses(file: StudyFile, tables: Tables) -> tuple[list[Use], list[str]]:
@@ -110,7 +116,8 @@ def _typed(
     if needs_numbers or (kind is None and looks_numeric(cells)):
         numbers = to_numbers(cells, place)
         values = numbers.nunique()
-        grouping = ("exact" in roles and values <= MOST_LEVELS) or values == 2
+        strata = "exact" in roles and "target" not in roles and values <= MOST_LEVELS
+        grouping = strata or values == 2
         is_code = "category" in roles or (grouping and not needs_numbers)
         if kind == "number" or (kind is None and not is_code):
             return numbers

@@ -35,7 +35,8 @@ def validate(document: Document) -> tuple[Study | None, list[str]]:
     Where there are problems, the settings are what remains without the faulty keys, so that the
     rest can still be checked; they are None if too little remains.
     """
-    data, problems = deepcopy(document.data), []
+    data = deepcopy(document.data)
+    problems: list[str] = []
     while True:
         try:
             return Study.model_validate(data), problems
@@ -131,10 +132,8 @@ def _cause(place: Place, errors: list[ErrorDetails], data: Any) -> str:
 
 
 def _not_among(shown: str, word: str, quoted_choices: str) -> str:
-    choices = quoted_choices.replace("'", "")
-    return (
-        f"found {shown}. Give one of {choices}.{closest(word, quoted_choices.split(chr(39))[1::2])}"
-    )
+    choices, words = quoted_choices.replace("'", ""), quoted_choices.split("'")[1::2]
+    return f"found {shown}. Give one of {choices}.{closest(word, words)}"
 
 
 def _shown(value: Any) -> str:

@@ -7,6 +7,8 @@ import json
 import sys
 from typing import Any
 
+from pydantic.json_schema import GenerateJsonSchema
+
 from confrun.study.schema import Study
 
 Schema = dict[str, Any]
@@ -40,18 +42,31 @@ WORDS = {
 }
 
 
+class _ForEditors(GenerateJsonSchema):
+    """Also allows the short forms: one value for a list, and a bare path or name for keys."""
+
+    def list_schema(self, schema: Any) -> Schema:
+        whole = super().list_schema(schema)
+        return {"anyOf": [whole, whole["items"]]}
+
+    def function_before_schema(self, schema: Any) -> Schema:
+        full = super().function_before_schema(schema)
+        inner = schema["schema"]["type"]
+        declared = "json_schema_input_schema" in schema or inner in (
+            "model-fields",
+            "function-before",
+            "list",
+        )
+        return full if declared else {"anyOf": [full, {"type": "string"}]}
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
 def json_schema() -> Schema:
-    """Return the schema for editors."""
-    schema = Study.model_json_schema()
-    for section in (schema, *schema["$defs"].values()):
-        for key in section.get("properties", {}).values():
-            key.pop("title", None)
-            forms = key.get("anyOf") or [{k: v for k, v in key.items() if k != "description"}]
-            if lists := [form for form in forms if form.get("type") == "array" and "items" in form]:
-                for keyword in ("type", "items", "minItems"):
-                    key.pop(keyword, None)
-                key["anyOf"] = [*forms, lists[0]["items"]]
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+    """Return the schema that gives editors completion."""
+    schema = Study.model_json_schema(schema_generator=_ForEditors)
+    return {"$schema": _ForEditors.schema_dialect, **schema}
 
 
 def reference_page() -> str:

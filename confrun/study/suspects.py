@@ -16,14 +16,11 @@ UNIT_SPREAD = 10  # the largest ratio between values in one unit
 FEWEST_VALUES = 5
 
 
-def suspicions(column: pd.Series, place: str) -> list[str]:
-    """Return a problem for each undeclared missing code, mixed unit or twice-spelt level."""
+def causes(column: pd.Series) -> list[str]:
+    """Describe each undeclared missing code, mixed unit or twice-spelt level."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        causes = list(_synonyms(list(column.cat.categories)))
-    else:
-        causes = list(_odd_numbers(column))
-    accept = "If that is meant, list the column under `participants.accept`."
-    return [f"{place}: {cause} {accept}" for cause in causes]
+        return list(_synonyms(list(column.cat.categories)))
+    return list(_odd_numbers(column))
 
 
 def _odd_numbers(column: pd.Series) -> Iterator[str]:
@@ -46,7 +43,7 @@ def _codes(column: pd.Series, values: np.ndarray) -> Iterator[str]:
             yield (
                 f"{code:g} ({some(column.index[column == code], 3)}) looks like a code for a "
                 f"missing value, since the rest lie from {low:g} to {high:g}. "
-                "List it under `participants.missing`."
+                "Write n/a there."
             )
 
 
@@ -77,6 +74,5 @@ def _synonyms(levels: list[str]) -> Iterator[str]:
             other = letters.get(plain[0], level)
         if other != level:
             yield (
-                f"{other!r} and {level!r} look like one value spelt in two ways. "
-                f"Unite them under `participants.recode`, as in {{{level}: {other}}}."
+                f"{other!r} and {level!r} look like one value spelt in two ways. Keep one spelling."
             )

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from confrun.study.analyses import Analysis
-from confrun.study.base import label
 from confrun.study.cohorts import Cohort, Condition
 from confrun.study.document import Place
 from confrun.study.schema import Study
@@ -27,7 +26,8 @@ class Use:
 def column_uses(study: Study) -> list[Use]:
     """Return every mention of a column; those in analyses come first."""
     people = study.participants
-    uses = [use for item in study.analyses.items() for use in _analysis(*item)]
+    compared = tuple(level for pair in study.report.compare or [] for level in pair)
+    uses = [use for item in study.analyses.items() for use in _analysis(*item, compared)]
     uses += [use for item in study.cohorts.items() for use in _cohort(*item)]
     if people.family:
         uses.append(Use(people.family, "category", ("participants", "family")))
@@ -47,16 +47,17 @@ def column_uses(study: Study) -> list[Use]:
     return uses
 
 
-def _analysis(name: str, analysis: Analysis) -> Iterator[Use]:
+def _analysis(name: str, analysis: Analysis, compared: tuple[str, ...]) -> Iterator[Use]:
     here = ("analyses", name)
-    positive = () if analysis.positive is None else (label(analysis.positive),)
+    positive = () if analysis.positive is None else (analysis.positive,)
     yield Use(analysis.target, "target", (*here, "target"), positive)
     for key in ("confounds", "correct_for", "preserve"):
         yield from (Use(column, "confound", (*here, key)) for column in getattr(analysis, key))
-    yield from (Use(column, "category", (*here, "subgroups")) for column in analysis.subgroups)
-    for key, column in (("batch", analysis.batch), ("outer_folds", analysis.fold_column)):
-        if column:
-            yield Use(column, "category", (*here, key))
+    for column in analysis.subgroups:
+        yield Use(column, "category", (*here, "subgroups"), compared)
+    for key, groups in (("batch", analysis.batch), ("outer_folds", analysis.fold_column)):
+        if groups:
+            yield Use(groups, "category", (*here, key))
 
 
 def _cohort(name: str, cohort: Cohort) -> Iterator[Use]:

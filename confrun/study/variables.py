@@ -37,7 +37,4 @@ def substitute(
             )
         return quote(os.environ[found["variable"]])
 
-    path = BLANK.sub(value, pattern)
-    if "\0" in path:
-        raise InputError(f"{place}: the path {pattern!r} holds a NUL character. Remove it.")
-    return path
+    return BLANK.sub(value, pattern)

@@ -14,7 +14,8 @@ def table(**columns):
 
 
 def analysis(keys, cohort="{}"):
-    return f"features: {{f: {{kind: table}}}}\ncohorts: {{everyone: {cohort}}}\nanalyses: {{a: {keys}}}"
+    features = "features: {f: {kind: table}}"
+    return f"{features}\ncohorts: {{everyone: {cohort}}}\nanalyses: {{a: {keys}}}"
 
 
 def test_tables_are_stacked_and_joined_by_id(study):
@@ -148,6 +149,8 @@ PEOPLE = table(
         ("{target: sex, parameters: {alpha: 1}}", "{}", "logistic has no alpha"),
         ("{target: dx}", "{where: {dx: AD}}", "dx is AD for all"),
         ("{target: age}", "{where: {dx: [AD, MIC]}}", "Closest: MCI."),
+        ("{target: age}", "{where: {participant_id: {not: [S01, x]}}}", "spells S01 as s01"),
+        ("{target: age, confounds: participant_id}", "{}", "ids can only be listed"),
         ("{target: age}", "{where: {age: {min: 99}}}", "no one is left"),
         ("{target: age}", "{where: {dx: {min: 1}}}", "not a number: 'AD'"),
         ("{target: age}", "{match: {between: dx}}", "pairs need two groups"),

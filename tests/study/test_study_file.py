@@ -1,13 +1,15 @@
 import json
 import pickle
+import re
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from jsonschema import Draft202012Validator
 
 from confrun.study.load import examine_study, load_study
 from confrun.study.paths import expand, fill_all
-from confrun.study.reference import json_schema, reference_page
+from confrun.study.reference import reference_page
 from confrun.study.templates import TEMPLATES, write_template
 
 START = "participants: {tables: [people.csv]}\nfeatures: {brain: {kind: table}}\n"
@@ -172,11 +174,19 @@ def test_what_fills_a_path_stays_text(write, tmp_path):
 @pytest.mark.parametrize("name", TEMPLATES)
 def test_a_template_is_valid_and_overwrites_nothing(name, tmp_path, refusal):
     path, schema = write_template(name, tmp_path / "study.yaml")
-    assert load_study(path).settings.analyses
-    assert json.loads(schema.read_text("utf-8")) == json_schema()
+    written = load_study(path).document.data
+    editor = Draft202012Validator(json.loads(schema.read_text("utf-8")))
+    assert editor.is_valid(written)
+    assert not editor.is_valid(written | {"permute": {"drwas": 1}})
     path.write_text("mine")
     assert "exists" in refusal(write_template, name, path)
     assert path.read_text() == "mine"
+
+
+def test_the_examples_in_the_manual_are_valid(write):
+    page = (Path(__file__).parents[2] / "docs" / "tables.md").read_text("utf-8")
+    examples = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    assert [examine_study(write(example, ""))[1] for example in examples] == [[], []]
 
 
 def test_the_reference_page_is_current():

@@ -45,6 +45,11 @@ def test_a_bad_choice_of_columns_is_refused(read, refusal, keys, words):
     assert words in refusal(read, keys)
 
 
+def test_saved_row_numbers_are_no_feature(read):
+    right = "\tUnnamed: 0\tparticipant_id\tx\n0\t0\ta\t5\n1\t1\tc\t6\n"
+    assert read("exclude: [lh_*, vol*, eTIV]", right).to_dict() == {"x": {"a": 5, "c": 6}}
+
+
 def test_ids_must_be_spelt_as_in_the_participant_table(read, refusal):
     assert "'a' and 'sub-a'" in refusal(read, "columns: x", right="id\tx\nsub-a\t1\nc\t2\n")
 

@@ -1,0 +1,103 @@
+"""`check`: every problem, and what each stage has done or will do. It changes nothing."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+import pandas as pd
+
+from confrun.errors import InputError
+from confrun.stages import pipeline
+from confrun.stages.context import Run, read_run
+from confrun.stages.derive import add_derived
+from confrun.stages.rehearsal import Rehearsal, has_path_columns
+from confrun.store.results import Result, Store
+from confrun.study.columns import column_problems
+from confrun.study.joins import collected
+from confrun.study.load import StudyFile, examine_study
+from confrun.study.participants import examine_participants
+from confrun.threads import one_thread
+
+
+@dataclass(frozen=True)
+class Step:
+    """One result, such as `fit/age`. The estimates are None where it is current or has faults."""
+
+    name: str
+    state: Literal["current", "stale", "to do"]
+    detail: str
+    seconds: float | None
+    memory: float | None
+    """Bytes at the peak, over all workers."""
+    disk: float | None
+    """Bytes that it will add to the output."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What `check` found. `people` is None if the participant table could not be read."""
+
+    problems: list[str]
+    steps: list[Step] = field(default_factory=list)
+    people: int | None = None
+
+
+def check(path: str | Path, jobs: int | None = None) -> Findings:
+    """Look at a study as far as its faults allow; bad input is returned, never raised."""
+    file, problems = examine_study(path)
+    if file is None:
+        return Findings(problems)
+    with collected(problems), one_thread(), TemporaryDirectory(prefix="confrun-") as folder:
+        problems += _output_problems(file)
+        run = read_run(file, jobs)
+        run.participants = _participants(run, problems)
+        stored = {} if problems else _stored(run)
+        scratch = Run(file, Store(Path(folder)), jobs=run.jobs)
+        scratch.participants = run.participants
+        with scratch.store.locked():
+            rehearsal = Rehearsal(scratch, stored, problems)
+            rehearsal.play()
+        steps = [_step(run, name, result, rehearsal) for name, result in stored.items()]
+        return Findings(list(dict.fromkeys(problems)), steps, len(run.participants))
+    return Findings(problems)
+
+
+def _output_problems(file: StudyFile) -> Iterator[str]:
+    nearest = next(p for p in (file.output, *file.output.parents) if os.path.lexists(p))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        yield f"{file.at('output')}: {nearest} is not a folder that you can write to. Name another."
+
+
+def _participants(run: Run, problems: list[str]) -> pd.DataFrame:
+    """Return the columns that can be had, and note what is wrong with the rest."""
+    people, found = examine_participants(run.file)
+    problems += found
+    with collected(problems):
+        if has_path_columns(run, people):
+            people = add_derived(run, people)
+            problems += column_problems(run.file, people)
+    return people
+
+
+def _stored(run: Run) -> dict[str, Result | None]:
+    """A stage that meets a fault counts as not current; the rehearsal then names the fault."""
+    study = run.study
+    names = [*(f"extract/{name}" for name in study.features), "match"]
+    names += [f"{stage}/{name}" for stage in ("fit", "permute") for name in study.analyses]
+    stored: dict[str, Result | None] = dict.fromkeys(names + ["report"] * bool(study.analyses))
+    for stage in pipeline.STAGES if study.analyses else ("extract", "match"):
+        with suppress(InputError):
+            stored |= pipeline.stored(run, stage)
+    return stored
+
+
+def _step(run: Run, name: str, current: Result | None, rehearsal: Rehearsal) -> Step:
+    detail, cost = rehearsal.details.get(name, ""), rehearsal.costs.get(name)
+    if current:
+        return Step(name, "current", detail, None, None, None)
+    state: Literal["stale", "to do"] = "stale" if run.store.open(name) else "to do"
+    return Step(name, state, detail, *(cost or (None, None, None)))

@@ -1,0 +1,59 @@
+"""Read the first few people's files, to learn a feature set's size and what one person costs."""
+
+import time
+import tracemalloc
+from dataclasses import dataclass
+from itertools import islice
+
+from confrun.errors import InputError
+from confrun.stages.estimate import Size
+from confrun.stages.extraction.readers import Row, make_reader
+from confrun.stages.extraction.sources import Source
+from confrun.study.features import ConnectivityFeatures, Selection
+from confrun.study.selection import select
+
+MOST_PEOPLE = 4
+ENOUGH_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`size` is None if no one could be read. Time and memory are for one person."""
+
+    size: Size | None
+    seconds: float
+    memory: float
+    unreadable: dict[str, str]
+
+
+def sample_files(source: Source) -> Sample:
+    """Trace the first readable person's memory, and time the others, unless they are slow."""
+    reader, row, unreadable = make_reader(source), None, {}
+    seconds, memory = [], 0
+    for person, files in islice(source.located.files.items(), MOST_PEOPLE):
+        if row is None:
+            tracemalloc.start()
+        start = time.process_time()
+        try:
+            row = reader.read(files)[0]
+            seconds.append(time.process_time() - start)
+        except InputError as error:
+            unreadable[person] = " ".join(error.problems)
+        finally:
+            memory = max(memory, tracemalloc.get_traced_memory()[1])
+            tracemalloc.stop()
+        if sum(seconds) > ENOUGH_SECONDS:
+            break
+    size = None if row is None else _size(source, row)
+    return Sample(size, min(seconds, default=0), memory, unreadable)
+
+
+def _size(source: Source, row: Row) -> Size:
+    entry, values = source.entry, row["values"]
+    if isinstance(entry, ConnectivityFeatures):
+        regions = values.shape[-1]
+        return Size(regions * (regions - 1) // 2, values.nbytes, entry.measure)
+    if isinstance(entry, Selection):
+        count = len(select(source.run.file, next(iter(source.entries)), row["names"].tolist()))
+        return Size(count, count * values.itemsize)
+    return Size(values.size, values.nbytes)
