@@ -18,6 +18,8 @@ Stamp = list[int]
 """Size, modification time, change time and inode. Programs cannot set the change time."""
 
 _SECOND = 10**9
+_TOO_FRESH = ""
+"""Stands for the digest of a file that was read too soon after a write, and must be read again."""
 
 
 def hash_file(path: Path) -> str:
@@ -43,22 +45,14 @@ class Digests:
         return _of_this_process, (self._folder, self._writable)
 
     def known(self, path: Path) -> str | None:
-        """Return the digest if that takes no reading of the file."""
-        name, stamp = str(path), _stamp(path)
-        if self._recall(name, stamp) is None:
-            self._read_journals()
-        return self._recall(name, stamp)
+        """Return the digest, or None if the file is new or has changed since it was read."""
+        stamp = _stamp(path)
+        remembered = self._recall(str(path), stamp)
+        return self._read(path, stamp) if remembered == _TOO_FRESH else remembered
 
     def digest(self, path: Path) -> str:
         """Return the digest of the file's content."""
-        if known := self.known(path):
-            return known
-        stamp = _stamp(path)
-        settled = _is_settled(stamp)
-        digest = hash_file(path)
-        if settled and _stamp(path) == stamp:
-            self._remember(str(path), stamp, digest)
-        return digest
+        return self.known(path) or self._read(path, _stamp(path))
 
     def compact(self) -> None:
         """Merge the journals of earlier runs into one. Call it only under the output's lock."""
@@ -75,7 +69,18 @@ class Digests:
 
     def _recall(self, name: str, stamp: Stamp) -> str | None:
         entry = self._entries.get(name)
+        if not entry or entry[0] != stamp or entry[1] == _TOO_FRESH:
+            self._read_journals()
+            entry = self._entries.get(name)
         return entry[1] if entry and entry[0] == stamp else None
+
+    def _read(self, path: Path, stamp: Stamp) -> str:
+        settled = _is_settled(stamp)
+        digest = hash_file(path)
+        entry = stamp, digest if settled else _TOO_FRESH
+        if _stamp(path) == stamp and self._entries.get(str(path)) != entry:
+            self._remember(str(path), *entry)
+        return digest
 
     def _remember(self, name: str, stamp: Stamp, digest: str) -> None:
         self._entries[name] = stamp, digest
@@ -105,7 +110,8 @@ class Digests:
     def _take(self, line: str) -> None:
         with suppress(ValueError, TypeError, IndexError):  # a line torn by a kill
             name, stamp, digest = json.loads(line)
-            if name not in self._entries or stamp[2] >= self._entries[name][0][2]:
+            held = self._entries.get(name)
+            if not held or (stamp[2], bool(digest)) >= (held[0][2], bool(held[1])):
                 self._entries[name] = stamp, digest
 
 

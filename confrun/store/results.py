@@ -75,7 +75,7 @@ class Store:
         return self._digests.digest(path.absolute())
 
     def known_digest(self, path: Path) -> str | None:
-        """Return the file's digest if it is remembered; never read the file."""
+        """Return the file's digest, or None rather than read a new or changed file."""
         return self._digests.known(path.absolute())
 
     def current(self, name: str, key: str) -> Result | None:

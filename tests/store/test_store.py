@@ -234,6 +234,7 @@ def test_an_edit_within_one_tick_of_the_clock_is_noticed(tmp_path, monkeypatch):
     table, store = tmp_path / "table", Store(tmp_path)
     table.write_text("1.0")
     before = store.digest(table)
+    assert Store(tmp_path).known_digest(table) == before
     table.write_text("2.0")
     assert store.digest(table) != before
 
