@@ -103,7 +103,7 @@ def _confusion(
         "balanced_accuracy": (recall + specificity) / 2,
         "recall": recall,
         "specificity": specificity,
-        "f1": 2 * hits / (positives + called),
+        "f1": np.where(positives > 0, 2 * hits / (positives + called), np.nan),
     }
 
 
