@@ -1,0 +1,145 @@
+"""`confrun demo`, and through it both shipped configs, on studies smaller than its own."""
+
+from dataclasses import replace
+from functools import partial
+
+import nibabel as nib
+import numpy as np
+import pytest
+import yaml
+
+from confrun.cli import demo
+from confrun.study.templates import template
+
+COARSE = {"voxel_size": 20, "mask_voxel_size": 20}
+TINY = {
+    "hcp": ({"related": 40, "unrelated": 20}, {"draws": 19, "bootstraps": 20}),
+    "cat12": ({"pool": 400, "sites": 1}, {"trials": 12, "outer_folds": 2, "draws": 99}),
+}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def tiny():
+    studies = [
+        replace(
+            study,
+            simulate=partial(study.simulate, **TINY[study.name][0], **COARSE),
+            budgets=TINY[study.name][1],
+        )
+        for study in demo.DEMOS
+    ]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(demo, "DEMOS", studies)
+        yield
+
+
+@pytest.fixture(scope="module")
+def finished(cli, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo") / "new folder"
+    status, output = cli("demo", folder, "--jobs", 1)
+    assert status == 0, output
+    return folder, output
+
+
+@pytest.fixture
+def hcp(finished, study_at):
+    return study_at(finished[0] / "hcp_strength.yaml")
+
+
+@pytest.fixture
+def cat12(finished, study_at):
+    return study_at(finished[0] / "cat12_sex.yaml")
+
+
+def test_the_demo_names_two_reports_that_say_they_are_simulated(finished, hcp, cat12):
+    for study in (hcp, cat12):
+        page = study.results / "report/index.html"
+        assert str(page) in finished[1]
+        assert "simulated" in page.read_text(encoding="utf-8")
+
+
+def test_hcp_has_the_papers_features_and_drops_the_incomplete(hcp):
+    counts = {"gray_matter": 155, "white_matter": 48, "resting_state": 7381, "left_hand": 195}
+    assert {name: len(hcp.table(f"extract/{name}/features")) for name in counts} == counts
+    roles = hcp.table("match/members")["role"].value_counts().to_dict()
+    assert roles == {"train": 40, "test": 20}
+    assert len(hcp.table("match/exclusions")) == 5
+
+
+def test_hcp_recovers_the_planted_fa(hcp):
+    root = hcp.path.parent / "hcp"
+    atlas = nib.load(root / "atlases/JHU-ICBM-labels-1mm.nii.gz").get_fdata()
+    ids = hcp.table("extract/white_matter/participants")["participant_id"][:3]
+    maps = [nib.load(root / f"tbss/FA/{name}_FA_to_target.nii.gz").get_fdata() for name in ids]
+    planted = [[fa[atlas == label].mean() for label in range(1, 49)] for fa in maps]
+    found = np.load(hcp.results / "extract/white_matter/values.npy")[:3]
+    np.testing.assert_allclose(found, planted, atol=0.02)
+
+
+def test_hcp_predicts_strength_through_sex(hcp):
+    stack = {"cohort": "hcp", "features": "stack"}
+    assert hcp.metric("sex", "auc", **stack) > 0.8
+    assert hcp.metric("strength_corrected", "r2", **stack) < 0.1
+    gray = {"cohort": "hcp", "features": "gray_matter"}
+    assert hcp.metric("strength", "r2", **gray) > hcp.metric("strength_corrected", "r2", **gray)
+    assert len(hcp.table("permute/strength/pvalues", metric="r2")) == 6
+
+
+def test_cat12_is_biased_unless_matched_on_tiv(cat12):
+    members = cat12.table("match/members").groupby("cohort")["participant_id"].agg(set)
+    assert len(members["AM"]) == len(members["ATM"])
+    assert not members["AM"] & members["ATM"]
+    assert (len(members["sample_a"]), len(members["sample_b"])) == (115, 87)
+    assert cat12.verdict("AM", "tiv").verdict == "biased"
+    assert abs(cat12.verdict("ATM", "tiv").effect) < cat12.verdict("AM", "tiv").effect
+    accuracy = {name: cat12.metric(name, "accuracy") for name in ("AM", "AM_cr", "ATM")}
+    assert accuracy["AM_cr"] < min(accuracy["AM"], accuracy["ATM"])
+
+
+def test_a_second_demo_keeps_the_users_edits(finished, hcp):
+    edited = hcp.path.read_text(encoding="utf-8") + "# a note\n"
+    hcp.path.write_text(edited, encoding="utf-8")
+    said = []
+    assert hcp.path in demo.prepare(finished[0], said.append)
+    assert not said
+    assert hcp.path.read_text(encoding="utf-8") == edited
+
+
+@pytest.mark.parametrize("name", ["hcp/notes.txt", "cat12", "cat12_sex.yaml"])
+def test_the_demo_writes_nothing_beside_a_strangers_file_of_its_name(cli, tmp_path, name):
+    mine = tmp_path / name
+    mine.parent.mkdir(exist_ok=True)
+    mine.write_text("mine")
+    status, output = cli("demo", tmp_path)
+    assert status == 2
+    assert "Name another folder" in output
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [mine]
+    assert mine.read_text() == "mine"
+
+
+def leaves(value, place=()):
+    if not isinstance(value, dict):
+        return {(place, repr(value))}
+    return set().union(*(leaves(item, (*place, key)) for key, item in value.items()))
+
+
+def test_only_the_folder_and_the_budgets_differ_from_the_shipped_configs():
+    for study in demo.DEMOS:
+        shipped, used = map(yaml.safe_load, (template(study.name), study.study_text()))
+        changed = {place[-1] for place, _ in leaves(shipped) ^ leaves(used)}
+        assert changed == {"root", "simulated", *study.budgets}
+
+
+def test_without_the_diffusion_extra_ready_maps_are_read(hcp, study_at, tmp_path, monkeypatch):
+    monkeypatch.setattr(demo, "find_spec", lambda name: None)
+    settings = yaml.safe_load(demo.DEMOS[0].study_text())
+    white = settings["features"]["white_matter"]
+    assert white["kind"] == "regions"
+    reduced = {
+        "root": str(hcp.path.parent / "hcp"),
+        "participants": settings["participants"],
+        "features": {"white_matter": white},
+    }
+    ready = study_at(tmp_path / "ready.yaml").save(reduced).run("extract")
+    values = [np.load(study.results / "extract/white_matter/values.npy") for study in (ready, hcp)]
+    np.testing.assert_allclose(*values, atol=0.03)
