@@ -1,4 +1,8 @@
-"""The people whom a cohort may match, and the pairs that its calipers allow."""
+"""The people whom a cohort may match, and the pairs that its calipers allow.
+
+A *seat* is one person in one pool. Where pools are matched together, their people are numbered
+end to end, so someone who is in two pools has two seats.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -78,6 +82,33 @@ def combinations(people: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
     return people.groupby(list(columns), observed=True).ngroup().to_numpy()
 
 
+def everyone(pools: Sequence[Pool]) -> Pool:
+    """Return each person once, with the `exact` and `within` columns that all pools have."""
+    people = pd.concat([pool.people for pool in pools])
+    first = pools[0]
+    exact = [name for name in first.exact if all(name in pool.exact for pool in pools)]
+    within = {c: first.within[c] for c in first.within if all(c in pool.within for pool in pools)}
+    return Pool(people[~people.index.duplicated()], first.between, exact, within)
+
+
+def first_seats(pools: Sequence[Pool]) -> np.ndarray:
+    """Return each pool's first seat, and then the number of seats."""
+    return np.cumsum([0, *(len(pool.people) for pool in pools)])
+
+
+def allowed_seats(pools: Sequence[Pool], seats: np.ndarray, most: float = np.inf) -> Pairs | None:
+    """Return the allowed pairs among some seats, or None if there are over `most` of them."""
+    parts, count = [], 0
+    for pool, start in zip(pools, first_seats(pools)[:-1].tolist(), strict=True):
+        rows = seats[(seats >= start) & (seats < start + len(pool.people))] - start
+        for first, second, distance in allowed_pairs(pool, rows):
+            parts.append(Pairs(first + start, second + start, distance))
+            count += len(first)
+            if count > most:
+                return None
+    return join(parts)
+
+
 def allowed_pairs(pool: Pool, rows: np.ndarray) -> Iterator[Pairs]:
     """Yield, a batch at a time, every pair among `rows` that breaks no caliper.
 
@@ -96,8 +127,13 @@ def allowed_pairs(pool: Pool, rows: np.ndarray) -> Iterator[Pairs]:
 def _near(values: np.ndarray, caliper: Caliper, batch: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Keep the `rows` that one caliper could allow with someone in the sorted `batch`."""
     low, high = values[batch[0]], values[batch[-1]]
-    reach = caliper.width * (high if caliper.relative else 1) + 4 * ROUNDING * np.abs(values).max()
-    return rows[(values[rows] >= low - reach) & (values[rows] <= high + reach)]
+    furthest = reach(values, caliper, high)
+    return rows[(values[rows] >= low - furthest) & (values[rows] <= high + furthest)]
+
+
+def reach(values: np.ndarray, caliper: Caliper, start: np.ndarray) -> np.ndarray:
+    """Return a distance from `start` beyond which none of `values` can be a partner."""
+    return caliper.width * (start if caliper.relative else 1) + 4 * ROUNDING * np.abs(values).max()
 
 
 def _compare(

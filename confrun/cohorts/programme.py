@@ -6,6 +6,7 @@ Its optimum bounds the number of pairs, and is whole but for a few of them. An i
 over those few and their best alternatives settles the rest. Every limit counts work, never time.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import highspy
@@ -22,26 +23,31 @@ PARTNERS_PER_ROUND = 3
 # With no more allowed pairs than this, the integer programme sees them all.
 FEW_PAIRS = 400
 # (alternatives, nodes of branch and bound): each is tried until the bound is reached.
-EFFORTS = ((150, 50), (600, 200))
+EFFORTS = ((150, 50), (600, 200), (3000, 200))
 FULL_EFFORT_NODES = 5_000
 
 
 class Solution(NamedTuple):
     pairs: Pairs
     most: int
-    """No choice has more pairs in each cohort; proven only if `prove` was asked for."""
+    """No choice has more pairs in each cohort; proven only by a `thorough` search."""
     prices: np.ndarray
     """For each rule, the pairs that loosening it by one unit would gain."""
 
 
-def choose_pairs(allowed: Pairs, rules: Rules, cohorts: int, prove: bool) -> Solution:
-    """Choose among `allowed` pairs of seats; the rules give all `cohorts` the same size."""
+def choose_pairs(
+    allowed: Pairs, rules: Rules, cohorts: int, start: Pairs, thorough: bool
+) -> Solution:
+    """Choose among `allowed` pairs of seats; the rules give all `cohorts` the same size.
+
+    `start` is some choice that keeps the rules.
+    """
     if not allowed.size:
         return Solution(allowed, 0, np.zeros(len(rules.upper)))
-    relaxed = _Relaxed(allowed, rules)
+    relaxed = _Relaxed(allowed, rules, start)
     relaxed.minimise(TIE_BREAK * allowed.distance - 1)
     people = len(np.unique(rules.person[relaxed.seats]))
-    if prove and relaxed.total < people // 2 - TOLERANCE:
+    if thorough and relaxed.total < people // 2 - TOLERANCE:
         relaxed.minimise(np.full(allowed.size, -1.0))
     most, prices = int(relaxed.total / cohorts + 1e-3), -relaxed.rule_duals
     if not most:
@@ -52,13 +58,14 @@ def choose_pairs(allowed: Pairs, rules: Rules, cohorts: int, prove: bool) -> Sol
         return Solution(allowed.take(chosen), len(chosen) // cohorts if proven else most, prices)
     relaxed.limit_total(most * cohorts)
     relaxed.minimise(TIE_BREAK * allowed.distance - 1)
-    return Solution(allowed.take(_round(relaxed, most * cohorts)), most, prices)
+    chosen = _round(relaxed, most * cohorts, EFFORTS if thorough else EFFORTS[:2])
+    return Solution(allowed.take(chosen), most, prices)
 
 
 class _Relaxed:
     """The programme in which a pair may be chosen in part."""
 
-    def __init__(self, allowed: Pairs, rules: Rules) -> None:
+    def __init__(self, allowed: Pairs, rules: Rules, start: Pairs) -> None:
         self.allowed, self.rules = allowed, rules
         self.solver = _solver(rules, np.inf)
         self.admitted = np.empty(0, int)
@@ -69,6 +76,13 @@ class _Relaxed:
         self.seats = np.flatnonzero(np.bincount(np.concatenate([allowed.first, allowed.second])))
         # Stands in for chance, so that people with equal options do not all pick one partner.
         self.scatter = np.sin(np.arange(allowed.size) * 12345.678) ** 2
+        partner = np.full(len(rules.person), -1)
+        partner[start.first] = start.second
+        everything = np.arange(allowed.size)
+        known = everything[partner[allowed.first] == allowed.second]
+        nearest = self._best(everything, allowed.distance)
+        anyone = self._best(everything, np.zeros(allowed.size))
+        self._admit(np.unique(np.concatenate([known, nearest, anyone])), allowed.distance)
 
     @property
     def total(self) -> float:
@@ -83,16 +97,12 @@ class _Relaxed:
 
     def minimise(self, cost: np.ndarray) -> None:
         """Solve over all allowed pairs, for their `cost` (allowed,)."""
-        if len(self.admitted):
-            count = len(self.admitted)
-            self.solver.changeColsCost(count, np.arange(count), cost[self.admitted])
-        else:
-            self._admit(self._best(np.arange(len(cost)), cost), cost)
-            self._admit(
-                np.setdiff1d(self._best(np.arange(len(cost)), 0 * cost), self.admitted), cost
-            )
+        count = len(self.admitted)
+        self.solver.changeColsCost(count, np.arange(count), cost[self.admitted])
         while True:
             self.solver.run()
+            if (status := self.solver.getModelStatus()) != highspy.HighsModelStatus.kOptimal:
+                raise RuntimeError(f"The matching programme was not solved: {status}.")
             solution = self.solver.getSolution()
             self.shares, self.duals = np.array(solution.col_value), np.array(solution.row_dual)
             price = self.by_seat @ self.duals
@@ -121,7 +131,7 @@ class _Relaxed:
         self.admitted = np.concatenate([self.admitted, pairs])
 
 
-def _round(relaxed: _Relaxed, most: int) -> np.ndarray:
+def _round(relaxed: _Relaxed, most: int, efforts: Sequence[tuple[int, int]]) -> np.ndarray:
     """Return whole pairs near the relaxed optimum, as positions among the allowed ones."""
     allowed, rules = relaxed.allowed, relaxed.rules
     whole = relaxed.admitted[relaxed.shares > 1 - TOLERANCE]
@@ -129,13 +139,16 @@ def _round(relaxed: _Relaxed, most: int) -> np.ndarray:
     if not len(split):
         return whole
     best = whole[:0]
-    for alternatives, nodes in EFFORTS:
+    for alternatives, nodes in efforts:
         free = _neighbourhood(relaxed, whole, split, alternatives)
         chosen, _ = _integer(allowed, rules, free, np.setdiff1d(whole, free), most, nodes)
         best = max(best, chosen, key=len)
         if len(best) == most:
             break
-    return best
+    if len(best):
+        return best
+    # No change nearby keeps the rules. Leaving pairs out anywhere does, in the end.
+    return _integer(allowed, rules, np.concatenate([whole, split]), whole[:0], most, nodes)[0]
 
 
 def _neighbourhood(

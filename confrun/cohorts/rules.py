@@ -1,8 +1,7 @@
 """Balance and mirroring, as linear rules on who is chosen.
 
-A *seat* is one person in one pool; the pools' people are numbered end to end. Neither a mean
-difference nor a head count depends on who is paired with whom, so each rule is a sum with one
-term for each chosen seat, which must be zero or must not exceed zero.
+Neither a mean difference nor a head count depends on who is paired with whom. So each rule is a
+sum with one term for each chosen seat, which must be zero or must not exceed zero.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from confrun.cohorts.balance import pooled_sd
-from confrun.cohorts.candidates import Pairs, Pool, combinations
+from confrun.cohorts.candidates import Pairs, Pool, combinations, first_seats
 
 # Keeps the solver's own tolerance from carrying a mean difference past its bound.
 MARGIN = 2e-6
@@ -34,11 +33,6 @@ class Rules:
         """Return the rules for further pairs, once the `fixed` ones are chosen."""
         used = self.terms[np.concatenate([fixed.first, fixed.second])].sum(axis=0)
         return replace(self, lower=self.lower - used, upper=self.upper - used)
-
-
-def first_seats(pools: Sequence[Pool]) -> np.ndarray:
-    """Return each pool's first seat, and then the number of seats."""
-    return np.cumsum([0, *(len(pool.people) for pool in pools)])
 
 
 def make_rules(pools: Sequence[Pool], person: np.ndarray) -> Rules:

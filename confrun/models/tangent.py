@@ -120,12 +120,10 @@ def _decompose(
     matrices: np.ndarray, rows: np.ndarray, reference: np.ndarray
 ) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
     """Yield, by block of `rows`, the whitened log eigenvalues, eigenvectors and logarithms."""
-    whitening = _apply(lambda values: values**-0.5, reference)
+    whitening = _apply(lambda values: _positive(values) ** -0.5, reference)
     for block in _blocks(len(rows), len(reference)):
         values, axes = np.linalg.eigh(whitening @ matrices[rows[block]] @ whitening)
-        if not values.min() > 0:
-            raise _singular()
-        logs = np.log(values)
+        logs = np.log(_positive(values))
         yield block, logs, axes, (axes * logs[:, None]) @ axes.mT
 
 
@@ -199,6 +197,13 @@ def _lower(matrices: np.ndarray) -> np.ndarray:
 def _blocks(people: int, regions: int) -> Iterator[slice]:
     size = max(BLOCK // regions**2, 1)
     return (slice(start, start + size) for start in range(0, people, size))
+
+
+def _positive(eigenvalues: np.ndarray) -> np.ndarray:
+    """Refuse matrices whose smallest eigenvalue is lost in rounding error."""
+    if not (eigenvalues[..., 0] > np.finfo(float).eps * eigenvalues[..., -1]).all():
+        raise _singular()
+    return eigenvalues
 
 
 def _singular() -> InputError:

@@ -26,7 +26,7 @@ class Needs:
 
 def match(run: Run) -> Result:
     """Bring the cohorts up to date, and first the feature sets that their people must have."""
-    return run.once("match", lambda: _match(run))
+    return run.once("match", lambda: match_on(run, extract.extract(run, _modelled(run.study))))
 
 
 def stored(run: Run) -> dict[str, Result | None]:
@@ -49,9 +49,8 @@ def _people_tables(result: Result) -> tuple[pd.DataFrame, pd.DataFrame]:
     return result.table("members"), result.table("exclusions")
 
 
-def _match(run: Run) -> Result:
-    names = _modelled(run.study)
-    sets = extract.extract(run, names) if names else {}
+def match_on(run: Run, sets: Mapping[str, FeatureSet]) -> Result:
+    """Bring the cohorts up to date, given at least the feature sets that are modelled."""
     key = _key(run, sets)
     if result := run.store.current("match", key):
         return result
@@ -100,11 +99,16 @@ def _table(run: Run) -> pd.DataFrame:
 
 def _key(run: Run, sets: Mapping[str, FeatureSet]) -> str:
     """Of an analysis's columns and features, only who lacks them counts."""
+    people = run.participants.index
+    absent = {
+        name: {person: features.excluded.get(person) for person in people.difference(features.ids)}
+        for name, features in sets.items()
+    }
     lacking = {
         cohort: [
             needs.classes,
             run.participants[needs.columns].isna().loc[:, lambda empty: empty.any()],
-            {name: sets[name].excluded for name in needs.features if sets[name].excluded},
+            {name: absent[name] for name in needs.features if absent[name]},
         ]
         for cohort, needs in _needs(run).items()
     }
