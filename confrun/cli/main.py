@@ -1,5 +1,7 @@
 """The commands and their options. Each imports its work when called, so that help is quick."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -177,6 +179,9 @@ def audit(table: Path, output: Path, quiet: bool, **options: Any) -> None:
 def main() -> None:
     """Run the program."""
     os.environ.update(ONE_THREAD)  # before NumPy loads, so that it starts no threads at all
+    # Searching the libraries' objects for garbage, as they load and at exit, is a third of a rerun.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):  # a name that the terminal cannot show is no failure
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     cli(prog_name="confrun")

@@ -38,7 +38,7 @@ except ImportError as error:
 
 CONNECT_SECONDS = 10
 
-_QUEUES = {
+_QUEUES: dict[str, Any] = {
     "slurm": dask_jobqueue.SLURMCluster,
     "pbs": dask_jobqueue.PBSCluster,
     "sge": dask_jobqueue.SGECluster,

@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 import traceback
+import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -85,7 +86,8 @@ class LocalExecutor:
                 with suppress(ConnectionError):  # a dead worker is noticed below
                     idle.send((function, tasks[running[idle]]))
             advance(0)
-            for pipe in wait(running, timeout=0.25):
+            answered: list[Any] = wait(running, timeout=0.25)
+            for pipe in answered:
                 index = running.pop(pipe)
                 try:
                     results[index], error = pipe.recv()
@@ -116,7 +118,11 @@ class LocalExecutor:
     def _start_worker(self) -> None:
         ours, theirs = _CONTEXT.Pipe()
         process = _CONTEXT.Process(target=_serve, args=(theirs,), daemon=True)
-        process.start()
+        with warnings.catch_warnings():
+            # Python warns of any thread. Those here are the pools of Arrow and BLAS, which are
+            # made to survive a fork.
+            warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
+            process.start()
         theirs.close()
         self._workers[ours] = process
 

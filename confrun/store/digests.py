@@ -25,7 +25,7 @@ _TOO_FRESH = ""
 def hash_file(path: Path) -> str:
     """Read the whole file and return its XXH3 128-bit digest."""
     with path.open("rb", buffering=0) as stream:
-        return hashlib.file_digest(stream, xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(stream, xxh3_128).hexdigest()
 
 
 class Digests:

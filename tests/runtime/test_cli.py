@@ -1,3 +1,4 @@
+import re
 import shlex
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from confrun.cli.display import PlainDisplay, TerminalDisplay
 from confrun.cli.main import cli as commands
 from confrun.phantom.tables import write_tables
 from confrun.study.templates import TEMPLATES
-from tests.runtime.processes import python
+from tests.runtime.processes import CHECKOUT, python
 
 LIST_MODULES = """
 import atexit, runpy, sys
@@ -26,6 +27,16 @@ def run_and_list_modules(*arguments):
         output, _, modules = process.stdout.read().rpartition("loaded:")
         assert process.wait() == 0
     return output, {name.partition(".")[0] for name in modules.split()}
+
+
+def assert_documented(results):
+    """Each table that the manual lists has the columns that it gives (`weights` are off here)."""
+    manual = (CHECKOUT / "docs/outputs.md").read_text()
+    listed = re.findall(r"\| `(?!\S*weights)(\S+\.tsv)` \| `([\w ]+)`", manual)
+    assert len(listed) > 15
+    for name, columns in listed:
+        path = results / name.replace("<analysis>", "age").replace("<features>", "brain")
+        assert set(columns.split()) <= set(path.read_text().partition("\n")[0].split("\t")), name
 
 
 @pytest.fixture
@@ -72,6 +83,8 @@ def test_a_run_prints_its_results_and_a_rerun_does_nothing(cli, study):
     assert f"{r2.value:.2f} [{r2.ci_low:.2f}, {r2.ci_high:.2f}]" in output
     assert f"{verdict.verdict} {verdict.effect:.2f} [" in " ".join(output.split())
     assert output.endswith(f"Report: {results / 'report/index.html'}\n")
+
+    assert_documented(results)
 
     def stamps():
         return {path: path.stat().st_mtime_ns for path in results.glob("[!.]*/**/*")}
