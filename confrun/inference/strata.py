@@ -60,7 +60,8 @@ def _strata(people: People, confound: str) -> Iterator[tuple[str, np.ndarray]]:
         cuts = np.unique(np.quantile(known, np.arange(1, _BANDS) / _BANDS))
         cuts = cuts[cuts < known.max()] if len(np.unique(known)) > _BANDS else np.unique(known)[:-1]
         band = np.where(np.isfinite(column), np.searchsorted(cuts, column), -1)
-        edges = [np.format_float_positional(cut, 4, fractional=False, trim="-") for cut in cuts]
+        decimals = max(0, 2 - int(np.floor(np.log10(known.std() or 1))))
+        edges = [np.format_float_positional(cut, decimals, trim="-") for cut in cuts]
         for index in np.unique(band[band >= 0]) if edges else ():
             over = [f"over {edges[index - 1]}"] if index else []
             up_to = [f"up to {edges[index]}"] if index < len(edges) else []

@@ -1,0 +1,245 @@
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit
+
+from benchmarks import bias_tests
+from benchmarks.bias_studies import CASES, study
+from confrun.inference.audit import audit_predictions, holm
+from confrun.inference.conditional import partial_tests
+from confrun.inference.obstacles import ALL
+from confrun.inference.people import People, Predictions
+from confrun.inference.rank_sum import rank_sum
+
+N = 200
+RNG = np.random.default_rng(2)
+SEX = 1.0 * (np.arange(N) % 2)
+SIZE, AGE, NOISE = RNG.normal(size=(3, N))
+TIV = 1400 + 100 * (1.4 * SEX + SIZE)
+SITE = RNG.integers(4, size=N)
+CONFOUNDS = pd.DataFrame(
+    {"tiv": TIV, "age": AGE, "site": pd.Categorical(np.array([*"ABCD"])[SITE])}
+)
+PEOPLE = People(SEX, CONFOUNDS, ("F", "M"))
+CLEAN = 2 * SEX - 1 + NOISE
+
+
+def audit(score, people=PEOPLE, leaks=False, confound_p=None, **keys):
+    model = Predictions(score, expit(score) if people.classes else None, leaks, confound_p)
+    return audit_predictions(people, {"model": model}, draws=1000, **keys)
+
+
+def verdict(score, confound="tiv", *arguments, **keys):
+    return audit(score, *arguments, **keys).verdicts.set_index("confound").loc[confound]
+
+
+def rows(result, test):
+    return result.bias[result.bias["test"] == test].set_index("confound")
+
+
+@pytest.mark.parametrize(
+    ("hits", "total", "z", "p"),
+    [
+        (159, 12722, -2.3885, 0.0169),
+        (153, 12829, 3.3879, 0.0007),
+        (81, 7514, 3.2204, 0.0013),
+        (118, 8858, -2.6727, 0.0075),
+    ],
+)
+def test_rank_sum_reproduces_wierschs_table_3(hits, total, z, p):
+    shift, extra = divmod(total - hits * (hits + 1) // 2, hits)
+    ranks = np.arange(1, 162)
+    correct = np.isin(ranks, ranks[:hits] + shift + (ranks[:hits] > hits - extra))
+    found = rank_sum(ranks, correct, ranks)
+    assert found == pytest.approx(
+        {"statistic": total, "z": z, "p": p, "effect": z**2 / 161}, abs=5e-5
+    )
+
+
+def test_rank_sum_with_ties_equals_scipy_within_class_and_subgroup():
+    people = replace(PEOPLE, confounds=pd.DataFrame({"age": np.round(AGE)}))
+    groups = CONFOUNDS[["site"]].where(CONFOUNDS[["site"]] != "D")
+    table = rows(audit(CLEAN, people, subgroups=groups), "rank_sum")
+    assert set(table["subgroup"].dropna()) == {"site=A", "site=B", "site=C"}
+    row = table[(table["subgroup"] == "site=B") & (table["group"] == "M")].iloc[0]
+    age, correct = (each[(SITE == 1) & (SEX == 1)] for each in (np.round(AGE), CLEAN > 0))
+    assert row["p"] == pytest.approx(
+        stats.mannwhitneyu(age[correct], age[~correct], method="asymptotic").pvalue
+    )
+
+
+def test_relatives_who_are_copies_add_little_to_the_rank_sum_evidence():
+    correct, copies = AGE + 3 * NOISE > 0, np.tile(np.arange(N), 4)
+    alone, related = (
+        rank_sum(AGE, correct, np.arange(N)),
+        rank_sum(AGE[copies], correct[copies], copies),
+    )
+    assert stats.norm.isf(related["p"] / 2) == pytest.approx(abs(alone["z"]), rel=0.02)
+
+
+def test_effect_is_the_partial_correlation_with_its_interval():
+    score = CLEAN + 0.6 * SIZE
+    left = [each - np.polyval(np.polyfit(SEX, each, 1), SEX) for each in (score, TIV)]
+    expected, row = stats.pearsonr(*left), verdict(score)
+    assert (row["verdict"], row["effect"]) == ("biased", pytest.approx(expected.statistic))
+    assert [row["ci_low"], row["ci_high"]] == pytest.approx(
+        expected.confidence_interval(), abs=0.02
+    )
+
+
+def test_p_value_equals_the_enumeration_of_every_sign_flip():
+    families, y, motion = np.arange(48) // 4, SEX[:48], SITE[:48] % 2
+    score = CLEAN[:48] + 0.4 * motion
+    left = [each - np.polyval(np.polyfit(y, each, 1), y) for each in (score, motion)]
+    sums = np.bincount(families, left[0] * left[1])
+    flipped = np.array([*product([-1, 1], repeat=12)]) @ sums / np.sqrt(1 - 1 / 24)
+    people = People(y, pd.DataFrame({"motion": pd.Categorical(motion)}), ("F", "M"), families)
+    found = partial_tests(people, {"m": Predictions(score)}, draws=100_000)["m", "motion"].p
+    assert found == pytest.approx(np.mean(np.abs(flipped) >= abs(sums.sum())), abs=0.005)
+
+
+def test_overcorrected_needs_a_remedy_and_the_reverse_of_a_real_link():
+    reverse = CLEAN - SIZE
+    assert verdict(reverse, controlled=["tiv"])["verdict"] == "overcorrected"
+    assert verdict(reverse)["verdict"] == "biased"
+    unlinked = verdict(CLEAN - AGE, "age", controlled=["age"])
+    assert unlinked["verdict"] == "biased" and unlinked["effect"] > 0 and not unlinked["signed"]
+
+
+@pytest.mark.parametrize("way", [1, -1])
+@pytest.mark.parametrize("kind", ["number", "category"])
+def test_the_sign_comes_from_the_source_before_matching(way, kind):
+    def frame(values, order):
+        large = pd.Categorical(np.where(values > 0, "large", "small"), order)
+        return pd.DataFrame({"tiv": values if kind == "number" else large})
+
+    matched = replace(PEOPLE, confounds=frame(SIZE, ["large", "small"]))
+    source = replace(PEOPLE, confounds=frame(way * (2 * SEX - 1) + AGE, ["small", "large"]))
+    source.confounds.iloc[0] = np.nan
+    row = verdict(CLEAN + SIZE, "tiv", matched, source=source)
+    assert row["signed"] and np.sign(row["effect"]) == way
+    assert not verdict(CLEAN + SIZE, "tiv", matched)["signed"]
+
+
+def test_categories_and_u_shapes_are_found_and_have_no_sign():
+    site, curve = verdict(CLEAN + (SITE == 2), "site"), verdict(CLEAN + AGE**2, "age")
+    assert site["verdict"] == curve["verdict"] == "biased"
+    assert curve["curved"] and not site["signed"] and not curve["signed"]
+    assert site["ci_low"] > 0.15 and curve["ci_low"] > 0.4
+
+
+def test_no_evidence_comes_with_the_detectable_effect_and_never_for_a_leak():
+    row = verdict(CLEAN)
+    fisher = np.tanh((stats.norm.isf(0.045 / 3 / 2) + stats.norm.ppf(0.8)) / np.sqrt(N - 4))
+    assert (row["verdict"], row["detectable"]) == ("no_evidence", pytest.approx(fisher, abs=0.01))
+    leaking = verdict(CLEAN, leaks=True)
+    assert pd.isna(leaking["verdict"]) and "leakage" in leaking["reason"]
+    assert verdict(CLEAN + SIZE, leaks=True)["verdict"] == "biased"
+
+
+def test_p_is_adjusted_for_the_confounds_and_can_resolve_a_small_alpha():
+    row = verdict(CLEAN + AGE**2, "age", alpha=0.005)
+    assert row["verdict"] == "biased" and row["p_adjusted"] == pytest.approx(3 * row["p"])
+    np.testing.assert_allclose(
+        holm(np.array([0.04, np.nan, 0.01, 0.03])), [0.06, np.nan, 0.03, 0.06]
+    )
+
+
+def test_a_models_results_do_not_depend_on_the_others_in_the_call():
+    models = {name: Predictions(s, expit(s)) for name, s in (("other", SIZE), ("model", CLEAN))}
+    together = audit_predictions(PEOPLE, models, draws=1000).verdicts[3:].reset_index(drop=True)
+    pd.testing.assert_frame_equal(together, audit(CLEAN).verdicts)
+
+
+def test_full_tells_a_model_of_the_confound_from_a_model_of_the_target():
+    assert rows(audit(TIV / 100 + NOISE - 14.7), "full").loc[["tiv", ALL], "p"].min() > 0.05
+    assert rows(audit(CLEAN), "full")["p"].max() < 0.005
+
+
+def with_tiv(values, people=PEOPLE):
+    return replace(people, confounds=CONFOUNDS.assign(tiv=values))
+
+
+@pytest.mark.parametrize(
+    ("score", "people", "reason"),
+    [
+        (np.full(N, 0.3), PEOPLE, "prediction is constant"),
+        (np.append(CLEAN[1:], np.nan), PEOPLE, "prediction is missing for 1 of 200"),
+        (np.append(CLEAN[1:], np.inf), PEOPLE, "prediction is missing for 1 of 200"),
+        (CLEAN, replace(PEOPLE, observed=np.append(SEX[1:], np.nan)), "target is missing"),
+        (CLEAN, replace(PEOPLE, observed=np.ones(N)), "target is the same"),
+        (CLEAN, with_tiv(np.append(TIV[1:], np.nan)), "confound is missing"),
+        (CLEAN, with_tiv(pd.Categorical([None, *SITE[1:]])), "confound is missing"),
+        (CLEAN, with_tiv(1.5), "confound is the same"),
+        (CLEAN, with_tiv(pd.Categorical(SEX)), "determines the target"),
+        (CLEAN, with_tiv(pd.Categorical(SITE + 4 * SEX)), "determines the target"),
+        (CLEAN, with_tiv(10 * SEX + SIZE), "determines the target"),
+        (CLEAN, replace(PEOPLE, observed=1.0 * (abs(TIV - 1470) < 80)), "determines the target"),
+        (CLEAN, People(np.exp(TIV / 50 - 28), CONFOUNDS), "determines the target"),
+        (CLEAN, replace(PEOPLE, families=np.arange(N) % 9), "fewer than 10 independent"),
+        (CLEAN, replace(PEOPLE, folds=np.arange(N)), "folds hold fewer than 3"),
+    ],
+)
+def test_what_cannot_be_tested_gets_a_reason_and_no_p_value(score, people, reason):
+    result = audit(score, people)
+    for table in (
+        rows(result, "partial"),
+        rows(result, "full"),
+        result.verdicts.set_index("confound"),
+    ):
+        assert np.isnan(table.loc["tiv", "p"]) and reason in table.loc["tiv", "reason"]
+    assert result.verdicts["verdict"].isna()[0]
+
+
+def test_classes_that_lie_apart_by_luck_are_tested_if_they_overlap_in_the_source():
+    assert (
+        verdict(CLEAN + SIZE, "tiv", with_tiv(10 * SEX + SIZE), source=PEOPLE)["verdict"]
+        == "biased"
+    )
+
+
+def test_each_folds_own_scale_and_offset_change_nothing():
+    people = replace(PEOPLE, folds=SITE)
+    rescaled = audit(CLEAN * (1 + SITE) + 5 * SITE, people)
+    pd.testing.assert_frame_equal(rescaled.verdicts, audit(CLEAN, people).verdicts)
+    assert rows(rescaled, "partial").loc["site", "reason"] == "the confound defines the folds"
+    assert np.isfinite(rows(rescaled, "partial").loc[ALL, "p"])
+
+
+def test_full_on_cross_validation_is_only_ever_the_refitted_null():
+    people = replace(PEOPLE, folds=np.arange(N) // 40)
+    assert rows(audit(CLEAN, people), "full")["reason"].str.contains("refitted").all()
+    assert rows(audit(CLEAN, people, confound_p=0.02), "full")["p"].dropna().to_dict() == {
+        ALL: 0.02
+    }
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_false_positives_are_near_five_percent(case):
+    assert all(0.01 <= rate <= 0.1 for rate in bias_tests.false_positives(case, 150).values())
+
+
+@pytest.mark.parametrize("test", bias_tests.TESTS)
+def test_power_is_near_the_parametric_tests(test):
+    truths = [study("normal", index, 150) for index in range(60)]
+    assert np.mean([bias_tests.outcome(test, t, 0.35, 0).p <= 0.05 for t in truths]) > 0.8
+
+
+def test_ignoring_families_would_inflate_false_positives():
+    def rate(related):
+        p = []
+        for index in range(60):
+            truth, copies = study("normal", index, 40), np.tile(np.arange(40), 4)
+            confounds = truth.people.confounds.iloc[copies]
+            people = People(
+                truth.people.target[copies], confounds, families=copies if related else None
+            )
+            models = {"m": Predictions(truth.model(1, 0).score[copies])}
+            p.append(partial_tests(people, models, draws=400)["m", "confound"].p)
+        return np.mean(np.array(p) <= 0.05)
+
+    assert rate(True) < 0.14 and rate(False) > 0.25
