@@ -146,7 +146,7 @@ class Logistic(Linear):
     """scikit-learn's `LogisticRegression(C)`, warm-started along C."""
 
     logistic = True
-    slack = ROUGH / 3
+    slack = ROUGH / 2
 
     def default_space(self, variance: float) -> Space:
         return {"C": (np.logspace(-2, 3, 11) / variance).tolist()}
