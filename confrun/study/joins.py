@@ -19,7 +19,6 @@ from confrun.study.load import StudyFile
 from confrun.study.paths import expand
 from confrun.study.tables import TableFile
 
-SUMMARY_ROWS = ("total", "totals", "grand total", "sum", "mean", "average", "median")
 UNNAMED = re.compile(r"|Unnamed: [0-9]+|\.\.\.[0-9]+")  # row numbers, as pandas and R save them
 ROUNDING = 1e-5  # two tables may print one number to different lengths
 
@@ -155,7 +154,6 @@ def _keyed(table: TableFile, position: int, positions: list[int], key: str) -> p
     faults = {
         "has no id. Fill it in, or remove the row (of units or notes?).": is_missing(ids),
         "repeats the header. Remove the row.": ids == name,
-        "is a summary, not a person. Remove the row.": ids.str.lower().isin(SUMMARY_ROWS),
         "has a line break or a control character in its id.": ids.str.contains(r"[\x00-\x1f]"),
         "has an id that a spreadsheet rounded. Format the column as text.": ids.str.fullmatch(
             r"[0-9]\.[0-9]+E\+[0-9]+"

@@ -21,6 +21,8 @@ from confrun.study.layout import Layout, find_layout
 
 MOST_BYTES = 2_000_000_000
 BLOCK_BYTES = 1 << 25
+SUMMARY = r"(?i)^\s*(grand )?(totals?|sum|mean|average|median):?\s*$"
+SUMMARY_ROWS = 5
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 
 
@@ -147,7 +149,7 @@ def _parse(
         return "skip"
 
     names = [str(position) for position in range(len(layout.names))]
-    wanted = [names[position] for position in positions]
+    wanted = [names[position] for position in dict.fromkeys([0, *positions])]
     reading = pyarrow.csv.ReadOptions(
         use_threads=False, block_size=BLOCK_BYTES, skip_rows=layout.header_lines, column_names=names
     )
@@ -167,7 +169,17 @@ def _parse(
     if ragged:
         raise _ragged(path, layout, ragged)
     rows = np.delete(np.arange(len(table) + len(skipped)), skipped) + layout.header_row + 1
-    return table.columns, rows
+    for position in (0, positions[0]):
+        _check_summaries(path, table[names[position]], rows)
+    return [table[names[position]] for position in positions], rows
+
+
+def _check_summaries(path: Path, cells: pa.ChunkedArray, rows: np.ndarray) -> None:
+    """Refuse a `Total` or a `Mean` in the last rows, unless it is a level that others have too."""
+    found = np.flatnonzero(pc.match_substring_regex(cells, SUMMARY).to_numpy())
+    filled = np.flatnonzero(pc.binary_length(cells).to_numpy())
+    if len(found) and found[0] in filled[-SUMMARY_ROWS:]:
+        raise InputError(f"{path}: row {some(rows[found])} is a summary, not a person. Remove it.")
 
 
 def _ragged(path: Path, layout: Layout, rows: list[pyarrow.csv.InvalidRow]) -> InputError:

@@ -79,9 +79,10 @@ def test_a_workbook_is_read_from_the_sheet_with_the_ids(tmp_path, refusal):
         (b'id,age\na,"1,234"\nb,987\n', "thousands"),
         (b"id;age\na;1,5\nb;2.5\n", "same decimal mark"),
         (b"id,age\na,23\n\nb,89+\n", "'89+' (row 4)"),
+        (b"id,age\na,23\nb,25\n\nTotal:,48\n", "row 5 is a summary"),
         (b"id,age\na,23\nb,inf\n", "'inf' (row 3)"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_what_cannot_be_read_for_certain_is_refused(content, words, tmp_path, refusal):
     (tmp_path / "t.csv").write_bytes(content)
