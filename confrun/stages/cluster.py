@@ -11,11 +11,12 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -38,7 +39,7 @@ except ImportError as error:
 
 CONNECT_SECONDS = 10
 
-_QUEUES: dict[str, Any] = {
+_QUEUES: dict[str | None, Any] = {
     "slurm": dask_jobqueue.SLURMCluster,
     "pbs": dask_jobqueue.PBSCluster,
     "sge": dask_jobqueue.SGECluster,
@@ -103,13 +104,9 @@ class DaskExecutor:
         self._started.close()
 
 
-def queue_cluster(execution: Execution, folder: Path) -> Any:
-    """Start a scheduler for queued workers, submitting nothing yet.
-
-    Whoever can reach a Dask scheduler can run code in its workers, so this one admits only the
-    holders of a key that is made for the run and kept, with the jobs' logs, in `folder`.
-    """
-    assert execution.cluster is not None
+@contextmanager
+def queue_cluster(execution: Execution, folder: Path) -> Iterator[Any]:
+    """Run a scheduler for queued workers, submitting nothing yet; their logs go to `folder`."""
     if not re.fullmatch(PLAIN_WORD, str(folder)):
         raise InputError(
             f"{folder}: this path goes into a job script, which would misread its blanks or "
@@ -121,6 +118,22 @@ def queue_cluster(execution: Execution, folder: Path) -> Any:
             f"It has {some(interfaces, 10)}."
         )
     folder.mkdir(parents=True, exist_ok=True)
+    with _key_for_one_run(folder) as security, _start(execution, folder, security) as cluster:
+        yield cluster
+
+
+@contextmanager
+def _key_for_one_run(folder: Path) -> Iterator[distributed.Security]:
+    """Whoever can reach a scheduler can run code in its workers, so admit only a key's holders."""
+    security = distributed.Security.temporary()
+    with TemporaryDirectory(prefix="key-", dir=folder) as secret:  # only its owner can enter it
+        for part in ("tls_ca_file", "tls_worker_cert", "tls_worker_key"):
+            Path(secret, part).write_text(getattr(security, part))
+            setattr(security, part, str(Path(secret, part)))
+        yield security
+
+
+def _start(execution: Execution, folder: Path, security: distributed.Security) -> Any:
     return _QUEUES[execution.cluster](
         job_name="confrun",
         cores=execution.cores,
@@ -137,8 +150,7 @@ def queue_cluster(execution: Execution, folder: Path) -> Any:
             *("--memory-limit", "0", "--no-dashboard", "--dashboard-address", _NOT_SERVED)
         ],
         scheduler_options={"dashboard": False, "dashboard_address": _NOT_SERVED},
-        security=True,
-        shared_temp_directory=str(folder),
+        security=security,
         log_directory=str(folder),
         silence_logs=logging.CRITICAL,
     )

@@ -65,9 +65,9 @@ def test_a_submitted_job_works_on_loopback_and_is_cancelled(tmp_path, command):
         sockets = [
             s for p in (psutil.Process(), worker, worker.parent()) for s in p.net_connections()
         ]
-        keys = list((tmp_path / "out").rglob(".dask-jobqueue.worker.key*"))
+        keys = list((tmp_path / "out").rglob("key-*"))
         assert [key.stat().st_mode & 0o077 for key in keys] == [0]
-    assert squares == (4, 9)
+    assert squares == (4, 9) and not keys[0].exists()
     assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
     assert (tmp_path / "cancelled").read_text() == "42\n"
     wait_until(lambda: not is_running(pids[0]))
@@ -90,6 +90,6 @@ def test_settings_that_a_job_script_would_misread_are_refused(settings):
 
 def test_an_odd_path_or_an_absent_interface_is_refused(tmp_path):
     with pytest.raises(InputError, match="goes into a job script"):
-        queue_cluster(execution(), tmp_path / "my results")
+        DaskExecutor(execution(), None, Store(tmp_path / "my results"), print)
     with pytest.raises(InputError, match=f"has no absent0. It has .*{LOOPBACK}"):
-        queue_cluster(execution(interface="absent0"), tmp_path)
+        DaskExecutor(execution(interface="absent0"), None, Store(tmp_path), print)
