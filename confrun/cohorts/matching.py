@@ -13,9 +13,10 @@ from confrun.cohorts.programme import choose_pairs
 from confrun.cohorts.rules import Rules, make_rules
 from confrun.seeds import generator
 
-# One programme takes this many people, or any number who allow this few pairs.
+# One programme takes MOST_PEOPLE who allow MOST_PAIRS, or any number who allow SPARSE_PAIRS.
 MOST_PEOPLE = 6_000
-MOST_PAIRS = 60_000
+MOST_PAIRS = 3_000_000
+SPARSE_PAIRS = 60_000
 # Anything larger is solved in blocks of about this many people.
 BLOCK = 2_000
 
@@ -39,7 +40,7 @@ def match_pools(pools: Sequence[Pool], seed: int) -> Matching:
     pools = [replace(p, people=p.people.loc[ids[ids.isin(p.people.index)]]) for p in pools]
     person = np.concatenate([ids.get_indexer(pool.people.index) for pool in pools])
     rules = make_rules(pools, person)
-    limit = np.inf if len(ids) <= MOST_PEOPLE else MOST_PAIRS
+    limit = MOST_PAIRS if len(ids) <= MOST_PEOPLE else SPARSE_PAIRS
     if (allowed := allowed_seats(pools, np.arange(len(person)), limit)) is not None:
         chosen, most, _ = choose_pairs(allowed, rules, len(pools), join([]), thorough=True)
     else:

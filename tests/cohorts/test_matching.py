@@ -178,7 +178,7 @@ def test_mirrors_are_as_large_as_a_plain_integer_programme_finds(seed):
 @pytest.fixture
 def small_blocks(monkeypatch):
     def shrink():
-        for name, value in {"MOST_PEOPLE": 0, "MOST_PAIRS": 0, "BLOCK": 400}.items():
+        for name, value in {"MOST_PAIRS": 0, "BLOCK": 400}.items():
             monkeypatch.setattr(matching, name, value)
 
     return shrink
