@@ -78,7 +78,7 @@ def analyses(
         tests = 2 * (len(design.plan.analysis.audited) + 1) * study.report.draws
         people = len(design.plan.people)
         pages += len(design.model_names) * (cohorts * PAGE + tests * people * CELL)
-    return costs | {"report": Cost(3 + pages / jobs, PROCESS_BYTES + jobs * WORKER_BYTES, 5e6)}
+    return costs | {"report": Cost(1.5 + pages / jobs, PROCESS_BYTES + jobs * WORKER_BYTES, 5e6)}
 
 
 class _Model:

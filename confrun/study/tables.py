@@ -3,7 +3,7 @@
 import csv
 import io
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -76,13 +76,10 @@ class TableFile:
         return cells
 
 
-def read_table(
-    path: Path, wanted: Callable[[str], bool] | None = None, key: str | None = None
-) -> pd.DataFrame:
-    """Return a table, or its `wanted` columns, as text; see `TableFile`."""
+def read_table(path: Path, key: str | None = None) -> pd.DataFrame:
+    """Return a whole table as text; see `TableFile`."""
     file = TableFile(path, key)
-    positions = [i for i, name in enumerate(file.names) if wanted is None or wanted(name)]
-    return file.read(positions or [0])
+    return file.read(list(range(len(file.names))))
 
 
 def find_column(frame: pd.DataFrame, name: str, path: object) -> str:
