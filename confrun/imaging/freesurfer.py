@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from confrun.errors import InputError, closest, some
+from confrun.imaging.images import reading
 from confrun.imaging.text import read_bytes
 
 _CORTICAL = {
@@ -22,15 +23,8 @@ def _read(path: str) -> str:
 
 
 def _field(text: str, key: str) -> list[str]:
-    found = re.search(rf"^# {key} (.*)$", text, re.MULTILINE)
+    found = re.search(f"# {key} (.*)", text)
     return found[1].split() if found else []
-
-
-def _number(cell: str, path: str, what: str) -> float:
-    try:
-        return float(cell)
-    except ValueError:
-        raise InputError(f"{path}: {what} is {cell!r}, not a number. Copy it again.") from None
 
 
 def read_measure(path: str, key: str) -> float:
@@ -41,7 +35,8 @@ def read_measure(path: str, key: str) -> float:
     if key.lower() not in measures:
         hint = closest(key, measures) or " Is it a FreeSurfer .stats file?"
         raise InputError(f"{path}: has no measure {key}.{hint}")
-    value = _number(measures[key.lower()], path, key)
+    with reading(path, "FreeSurfer statistics"):
+        value = float(measures[key.lower()])
     if not math.isfinite(value):
         raise InputError(f"{path}: {key} is not finite. Run FreeSurfer again.")
     return value
@@ -65,20 +60,22 @@ def _read_table(path: str, measures: Sequence[str]) -> dict[str, float]:
     text = _read(path)
     header, hemisphere = _field(text, "ColHeaders"), _field(text, "hemi")
     if "Volume_mm3" in header:
-        wanted = {"{}": "Volume_mm3"}
+        prefix, wanted = "", {"": "Volume_mm3"}
     else:
         prefix = "".join(f"{side}_" for side in hemisphere)
-        wanted = {f"{prefix}{{}}_{measure}": _CORTICAL[measure] for measure in measures}
+        wanted = {f"_{measure}": _CORTICAL[measure] for measure in measures}
     if not {"StructName", *wanted.values()} <= set(header):
         raise InputError(f"{path}: has no FreeSurfer table. Use aseg.stats or ?h.aparc.stats.")
-    rows = [row for line in text.splitlines() if (row := line.split()) and row[0][0] != "#"]
+    rows = [row for line in text.splitlines() if line[:1] != "#" and (row := line.split())]
     counted = _field(text, "NRows") in ([], [str(len(rows))])
     if not (rows and counted and all(len(row) == len(header) for row in rows)):
         raise InputError(f"{path}: its table is cut short or damaged. Copy it again.")
+    cells = dict(zip(header, zip(*rows, strict=True), strict=True))
     # FreeSurfer 7 renamed Left-Thalamus-Proper to Left-Thalamus.
-    names = [row[header.index("StructName")].rstrip("*").removesuffix("-Proper") for row in rows]
-    return {
-        template.replace("{}", name): _number(row[header.index(column)], path, name)
-        for template, column in wanted.items()
-        for name, row in zip(names, rows, strict=True)
-    }
+    names = [name.rstrip("*").removesuffix("-Proper") for name in cells["StructName"]]
+    with reading(path, "a FreeSurfer table"):
+        return {
+            prefix + name + suffix: float(cell)
+            for suffix, column in wanted.items()
+            for name, cell in zip(names, cells[column], strict=True)
+        }

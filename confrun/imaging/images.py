@@ -13,6 +13,7 @@ from nibabel.arrayproxy import ArrayProxy
 from nibabel.openers import ImageOpener
 
 from confrun.errors import InputError
+from confrun.imaging.cifti import Cifti
 
 MAX_VOXELS = 512**3
 MAX_AXIS = 2_048
@@ -76,13 +77,18 @@ def transform(affine: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 class Image:
-    """A volume or CIFTI file as a sequence of flat frames; x runs fastest within a volume."""
+    """A volume or CIFTI file as a sequence of flat frames; x runs fastest within a volume.
+
+    A volume has a `grid`. A CIFTI file has none, but a code for each of its `grayordinates`.
+    """
 
     def __init__(self, path: str) -> None:
         self.path = path
         with reading(path, "an image"):
-            self.source: Any = nib.load(path)
-            self.grid = None if isinstance(self.source, nib.Cifti2Image) else self._read_grid()
+            cifti = nib.Cifti2Image.path_maybe_image(path)[0]
+            self.source: Any = Cifti(path) if cifti else nib.load(path)
+            self.grid = None if cifti else self._read_grid()
+            self.grayordinates = self.source.grayordinates() if cifti else np.empty(0, np.int64)
         shape: tuple[int, ...] = self.source.shape
         self.count = math.prod(shape[3:]) if self.grid else shape[0]
         self.size = math.prod(shape[:3] if self.grid else shape[1:])
@@ -92,7 +98,7 @@ class Image:
                 f"{path}: {' x '.join(map(str, shape))} is past the limit of {MAX_VOXELS:,} "
                 f"voxels, {MAX_AXIS:,} along an axis and {MAX_FRAMES:,} frames. Resample it."
             )
-        if min(self.size, self.count) < 1 or self.source.get_data_dtype().kind not in "iuf":
+        if min(self.size, self.count) < 1 or self.source.header.get_data_dtype().kind not in "iuf":
             raise InputError(f"{path}: holds no real numbers. Use an image of plain values.")
 
     def _read_grid(self) -> Grid:
@@ -118,9 +124,8 @@ class Image:
         """In seconds; None unless the header gives both a step and its unit."""
         header = self.source.header
         if self.grid is None:
-            axis = header.get_axis(0)
-            timed = isinstance(axis, nib.cifti2.SeriesAxis) and axis.unit == "SECOND"
-            step = axis.step if timed else 0.0
+            with reading(self.path, "CIFTI"):
+                step = self.source.seconds_per_row()
         elif isinstance(header, nib.Nifti1Header):
             step = float(str(header["pixdim"][4])) * _SECONDS_PER_UNIT.get(
                 header.get_xyzt_units()[1], 0.0
@@ -175,38 +180,3 @@ class Image:
         """Some grayordinates' whole series, (grayordinates, frames), as CIFTI stores them."""
         with reading(self.path, "an image"):
             return self.source.dataobj[:, start:stop].T
-
-    def grayordinates(self) -> np.ndarray:
-        """A code for each CIFTI column, (size,): its structure and vertex, or its place in mm."""
-        with reading(self.path, "a dense CIFTI file"):
-            axis = self.source.header.get_axis(1)
-            if not isinstance(axis, nib.cifti2.BrainModelAxis):
-                raise InputError(
-                    f"{self.path}: is parcellated already. Use a dense file (dtseries, dscalar, "
-                    "dlabel), or save it as text with `wb_command -cifti-convert -to-text`."
-                )
-            codes = np.empty(self.size, np.int64)
-            structures = sorted(map(str, nib.cifti2.CIFTI_BRAIN_STRUCTURES.value_set("ciftiname")))
-            for name, part, model in axis.iter_structures():
-                if name in axis.nvertices:
-                    mesh = structures.index(name) * 2**24 + axis.nvertices[name]
-                    codes[part] = mesh * 2**24 + model.vertex
-                else:
-                    tenths = np.rint(10 * transform(axis.affine, model.voxel.T)).astype(np.int64)
-                    codes[part] = -np.ravel_multi_index(tuple(tenths + 2**15), (2**16,) * 3)
-            return codes
-
-    def grayordinate_names(self) -> list[str]:
-        """Such as `cortex_left_17` for a vertex and `thalamus_left_50_52_40` for a voxel."""
-        axis = self.source.header.get_axis(1)
-        return [
-            "_".join(
-                [
-                    name.removeprefix("CIFTI_STRUCTURE_").lower(),
-                    *map(str, [vertex] if vertex >= 0 else voxel),
-                ]
-            )
-            for name, vertex, voxel in zip(
-                axis.name.tolist(), axis.vertex.tolist(), axis.voxel.tolist(), strict=True
-            )
-        ]

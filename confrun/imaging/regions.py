@@ -14,7 +14,7 @@ from confrun.imaging.sampling import within
 from confrun.imaging.space import Space, nearest
 from confrun.imaging.voxels import check_overlap, columns_of
 
-_BLOCK_VALUES = 500_000
+_BLOCK_VALUES = 250_000
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from functools import cached_property, lru_cache
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, sparse
 
 from confrun.imaging.images import Grid, transform
 from confrun.imaging.space import Space
@@ -12,12 +12,22 @@ _SAME_PLACE = 1e-4
 """In voxels. Affines are stored as float32, so equal grids differ by about 1e-6."""
 
 
-def along_axes(volume: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:
-    """Multiply each axis of a flat frame by its (new, old) matrix, giving a flat frame."""
-    x, y, z = matrices
-    planes = z @ volume.reshape(z.shape[1], -1)
-    rows = y @ planes.reshape(len(z), y.shape[1], x.shape[1])
-    return (rows.reshape(-1, x.shape[1]) @ x.T).ravel()
+class AxisProduct:
+    """Multiplies each axis of a flat frame by a (new, old) matrix, and picks from the result."""
+
+    def __init__(self, matrices: list[np.ndarray], picked: list[np.ndarray] | None = None) -> None:
+        """`picked` holds the wanted voxels' coordinates in the result; default: all of it."""
+        self._x, self._y, z = (matrix.astype(np.float32) for matrix in matrices)
+        # The first product reads the whole frame. Its matrix is a narrow band, so sparse is faster.
+        self._z = sparse.csr_array(z) if z.shape[1] > 32 else z
+        shape = [len(matrix) for matrix in matrices]
+        self._pick = None if picked is None else np.ravel_multi_index(picked, shape, order="F")
+
+    def __call__(self, frame: np.ndarray) -> np.ndarray:
+        planes = self._z @ frame.reshape(self._z.shape[1], -1)
+        rows = self._y @ planes.reshape(len(planes), self._y.shape[1], -1)
+        result = (rows.reshape(-1, self._x.shape[1]) @ self._x.T).ravel()
+        return result if self._pick is None else result.take(self._pick)
 
 
 def within(points: np.ndarray, grid: Grid) -> np.ndarray:
@@ -97,24 +107,18 @@ class Sampler:
         steps = np.abs(mapping[:3, :3])
         ratios = mask.grid.sizes[steps.argmax(axis=1)] / grid.sizes
         self._kernels = [_blur_kernel(ratio if blur else 1) for ratio in ratios]
-        self._matrices = [
+        matrices = [
             ndimage.correlate1d(np.eye(size), kernel, axis=0, mode="nearest")
             for size, kernel in zip(grid.shape, self._kernels, strict=True)
         ]
-        self._pick: np.ndarray | None = None
-        if np.count_nonzero(steps * mask.grid.shape > _SAME_PLACE) == 3:
-            self._plan_parallel(voxels[steps.argmax(axis=1)])
-        self._matrices = [matrix.astype(np.float32) for matrix in self._matrices]
-
-    def _plan_parallel(self, voxels: np.ndarray) -> None:
+        self._parallel = np.count_nonzero(steps * mask.grid.shape > _SAME_PLACE) == 3
         planes = []
-        for axis, size in enumerate(self.grid.shape):
-            _, first, plane = np.unique(voxels[axis], return_index=True, return_inverse=True)
-            weights = _interpolation(self._points[axis, first], size)
-            self._matrices[axis] = weights @ self._matrices[axis]
+        for axis, along in enumerate(voxels[steps.argmax(axis=1)] if self._parallel else ()):
+            _, first, plane = np.unique(along, return_index=True, return_inverse=True)
+            weights = _interpolation(self._points[axis, first], grid.shape[axis])
+            matrices[axis] = weights @ matrices[axis]
             planes.append(plane)
-        shape = [len(matrix) for matrix in self._matrices]
-        self._pick = np.ravel_multi_index(planes, shape, order="F")
+        self._product = AxisProduct(matrices, planes or None)
 
     @cached_property
     def needed(self) -> np.ndarray:
@@ -130,11 +134,10 @@ class Sampler:
         return np.ravel_multi_index(voxels, self.grid.shape, mode="clip", order="F")
 
     def sample(self, frame: np.ndarray) -> np.ndarray:
-        """A finite flat frame to (places,) float32."""
-        smooth = along_axes(frame.astype(np.float32, copy=False), self._matrices)
-        if self._pick is None:
-            return trilinear(smooth, self.grid, self._points)
-        return smooth[self._pick]
+        """A flat frame to (places,) float32. A voxel that is not finite spoils many of them."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            smooth = self._product(frame.astype(np.float32, copy=False))
+        return smooth if self._parallel else trilinear(smooth, self.grid, self._points)
 
 
 @lru_cache(maxsize=4)

@@ -107,7 +107,7 @@ def load_mask(path: str | None, voxel_size: float | None) -> Space:
     if voxel_size:
         raise InputError(f"{path}: CIFTI files cannot be resampled. Remove `voxel_size`.")
     _check_count(int(inside.sum()), path)
-    return Space(None, image.grayordinates()[inside])
+    return Space(None, image.grayordinates[inside])
 
 
 def _volume_mask(inside: np.ndarray, grid: Grid, voxel_size: float | None, source: str) -> Space:
@@ -158,10 +158,9 @@ def load_atlas(path: str, names: dict[int, str] | None = None) -> Space:
     if not 0 < len(present) <= MAX_REGIONS:
         raise InputError(f"{path}: has {len(present):,} labels; an atlas has 1 to {MAX_REGIONS:,}.")
     if image.grid is None:
-        places = image.grayordinates()[places]
-        axis = image.source.header.get_axis(0)
-        if names is None and isinstance(axis, nib.cifti2.LabelAxis):
-            names = {label: entry[0] for label, entry in axis.label[0].items()}
+        places = image.grayordinates[places]
+        if names is None:
+            names = image.source.label_names() or None
     return Space(image.grid, places, labels, name_regions(present, names, path))
 
 
@@ -191,7 +190,7 @@ def overlap_with(atlas: Space, path: str, values: list[int], above: float) -> np
     if (image.grid is None) != (atlas.grid is None):
         raise InputError(f"{path}: a network's map and the atlas must both be volumes or CIFTI.")
     if image.grid is None or atlas.grid is None:
-        hits = np.isin(atlas.places, image.grayordinates()[inside])
+        hits = np.isin(atlas.places, image.grayordinates[inside])
     else:
         volume = inside.astype(np.uint8).reshape(image.grid.shape, order="F")
         hits = nearest(volume, image.grid, atlas.grid)[atlas.places]

@@ -15,7 +15,7 @@ from scipy import ndimage
 from confrun.errors import InputError, closest
 from confrun.imaging.glm import Design, Fit, fit_run, fixed_effects
 from confrun.imaging.images import Grid, Image
-from confrun.imaging.sampling import along_axes, fill_gaps, sampler_for
+from confrun.imaging.sampling import AxisProduct, fill_gaps, sampler_for
 from confrun.imaging.space import Space
 from confrun.imaging.voxels import Masker, check_overlap
 
@@ -144,16 +144,15 @@ class _Smoother:
     def __init__(self, grid: Grid, mask: Space, fwhm: float) -> None:
         self.grid = grid
         self.needed = sampler_for(grid, mask).needed
-        self._matrices, planes = [], []
+        matrices, planes = [], []
         for size, step, along in zip(grid.shape, grid.sizes, grid.voxels(self.needed), strict=True):
-            matrix = np.eye(size, dtype=np.float32)
+            matrix = np.eye(size)
             if fwhm:
                 matrix = ndimage.gaussian_filter1d(matrix, fwhm / _FWHM_PER_SIGMA / step, axis=0)
             kept, plane = np.unique(along, return_inverse=True)
-            self._matrices.append(matrix[kept])
+            matrices.append(matrix[kept])
             planes.append(plane)
-        shape = [len(matrix) for matrix in self._matrices]
-        self._pick = np.ravel_multi_index(planes, shape, order="F")
+        self._smooth = AxisProduct(matrices, planes)
 
     def blocks(self, image: Image, gaps: np.ndarray) -> Iterator[np.ndarray]:
         """Yield (frames, needed) blocks, and mark in `gaps` the voxels that were not finite."""
@@ -166,7 +165,7 @@ class _Smoother:
                 gaps |= ~np.isfinite(frame)
                 frame = fill_gaps(frame, self.grid, np.arange(len(frame)))
             row = number % _BLOCK_FRAMES
-            block[row] = along_axes(frame, self._matrices)[self._pick]
+            block[row] = self._smooth(frame)
             if row + 1 == _BLOCK_FRAMES or number + 1 == image.count:
                 yield block[: row + 1]
 

@@ -5,7 +5,7 @@ import fnmatch
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,9 @@ from confrun.imaging.images import reading
 MAX_BYTES = 200_000_000
 _MISSING = ("", "n/a", "na", "nan", "#n/a", "null")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?inf", re.IGNORECASE)
+_SKIPPED = re.compile(r'[\s,;"]*(\Z|#(?!N/A|[A-Z]+(/0)?[!?]|#+[\s,;]+-?\d))')
+"""Empty lines and comments, but not a row that starts with a spreadsheet's error value."""
+_DIGITS = re.compile(r"[\d\W]*\d[\d\W]*(e[+-]?\d+)?|[+-]?inf|#.*", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
 _BLANKS_BETWEEN = re.compile(r"\d +[+-]?\d")
 
@@ -54,18 +57,25 @@ def read_numbers(path: str, columns: Sequence[str] = (), transpose: bool = False
 
     `columns` are wildcards that choose among a header's names.
     """
-    rows = _read_cells(path)
-    if transpose and rows:
+    lines, separator = _read_lines(path)
+    if not (transpose or columns) and (plain := _read_plain(lines, separator, path)):
+        return plain
+    rows = _split(lines, separator, path)
+    if transpose:
         rows = _without_titles(rows)
         _check_widths(rows, path)
         rows = [list(column) for column in zip(*rows, strict=True)]
-    start = next((at for at, row in enumerate(rows) if not _is_words(row)), len(rows))
-    header, body = rows[start - 1] if start else None, rows[start:]
+    body = _without_titles(rows)
+    above = rows[: len(rows) - len(body)]
     if not body:
-        return Numbers(path, np.empty((0, len(header or ()))), header)
+        return Numbers(path, np.empty((0, 0)), above[0] if above else None)
     _check_widths(body, path)
     width = len(body[0])
-    while width > 1 and not any(row[width - 1].strip() for row in body):
+    full = (row for row in above if len(row) == width and sum(map(bool, row)) >= max(2, width - 1))
+    header = next(full, above[-1] if above else None)  # titles are above it, units below
+    while width > 1 and not any(
+        "".join(row[width - 1 : width]).strip() for row in chain(above, body)
+    ):
         width -= 1
     kept = list(range(width))
     if header is not None:
@@ -78,18 +88,34 @@ def read_numbers(path: str, columns: Sequence[str] = (), transpose: bool = False
     return Numbers(path, values.reshape(len(body), -1), header)
 
 
-def _read_cells(path: str) -> list[list[str]]:
+def _read_lines(path: str) -> tuple[list[str], str | None]:
+    """The lines that hold anything, and what separates their cells; None for blanks."""
     try:
         text = read_bytes(path).decode("utf-8-sig")
     except UnicodeError:
         raise InputError(f"{path}: is not UTF-8 text. Save it as plain text in UTF-8.") from None
-    lines = [line for line in text.splitlines() if line.lstrip(' \t,;"')[:1] not in ("", "#")]
-    if not lines:
-        return []
-    sample = lines[-1].strip()
+    lines = [line for line in text.replace("−", "-").splitlines() if not _SKIPPED.match(line)]
+    sample = lines[2 * len(lines) // 3].strip() if lines else ""
     marks = "\t;|" if _BLANKS_BETWEEN.search(sample) else "\t;|,"
-    separator = next((mark for mark in marks if mark in sample), None)
-    if '"' not in text:
+    return lines, next((mark for mark in marks if mark in sample), None)
+
+
+def _read_plain(lines: list[str], separator: str | None, path: str) -> Numbers | None:
+    """The usual file, of bare numbers under at most a header, at twice the speed."""
+    if len(lines) < 2:
+        return None
+    (first,) = _split(lines[:1], separator, path)
+    named = _is_words(first)
+    try:
+        values = np.loadtxt(lines[named:], delimiter=separator, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    header = [name.strip() for name in first] if named else None
+    return Numbers(path, values, header) if len(first) == values.shape[1] else None
+
+
+def _split(lines: list[str], separator: str | None, path: str) -> list[list[str]]:
+    if not any('"' in line for line in lines):
         return [line.split(separator) for line in lines]
     with reading(path, "a table"):
         lines = lines if separator else [line.strip() for line in lines]
@@ -99,11 +125,11 @@ def _read_cells(path: str) -> list[list[str]]:
 def _is_words(row: list[str]) -> bool:
     """Whether more of a row's cells are words than numbers: a header or a title."""
     cells = [cell.strip() for cell in row if cell.strip().lower() not in _MISSING]
-    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) < len(cells)
+    return 2 * sum(bool(_DIGITS.fullmatch(cell)) for cell in cells) < len(cells)
 
 
 def _without_titles(rows: list[list[str]]) -> list[list[str]]:
-    return rows[next((at for at, row in enumerate(rows) if not _is_words(row)), 0) :]
+    return list(dropwhile(_is_words, rows))
 
 
 def _check_widths(rows: list[list[str]], path: str) -> None:
@@ -153,6 +179,8 @@ def _to_floats(cells: list[str], path: str) -> np.ndarray:
 def read_series(path: str, time_in_columns: bool) -> Numbers:
     """Regional time series, (frames, regions), without a column that counts the frames."""
     table = read_numbers(path, transpose=time_in_columns)
+    if not table.values.size:
+        raise InputError(f"{path}: holds no numbers. Export the time series again.")
     if table.header is None and len(table.values) > 2 and _are_labels(table.values):
         header = ["" if np.isnan(label) else f"{label:.0f}" for label in table.values[0]]
         table = Numbers(path, table.values[1:], header)
@@ -176,6 +204,11 @@ def _are_labels(values: np.ndarray) -> bool:
 def read_confounds(path: str, columns: Sequence[str], frames: int) -> np.ndarray:
     """Nuisance signals, (frames, confounds). A first row's gaps take the second row's values."""
     table = read_numbers(path, columns)
+    if len(table.values) != frames:
+        raise InputError(
+            f"{path}: has {len(table.values)} rows, but its run has {frames} frames. Use the "
+            "confounds of this run."
+        )
     if table.header is not None and not columns:
         raise InputError(
             f"{path}: has named columns ({some(table.header, 3)}). Choose among them with "
@@ -185,11 +218,6 @@ def read_confounds(path: str, columns: Sequence[str], frames: int) -> np.ndarray
         raise InputError(
             f"{path}: has no header, so `confound_columns` cannot choose. Remove that key to use "
             "every column."
-        )
-    if len(table.values) != frames:
-        raise InputError(
-            f"{path}: has {len(table.values)} rows, but its run has {frames} frames. Use the "
-            "confounds of this run."
         )
     first = table.values[0]
     first[:] = np.where(np.isnan(first), table.values[min(1, frames - 1)], first)

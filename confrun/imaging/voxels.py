@@ -26,7 +26,7 @@ def columns_of(image: Image, space: Space) -> np.ndarray:
             f"{image.path}: a CIFTI file needs a CIFTI mask or atlas (.dscalar.nii, .dlabel.nii), "
             "and a volume needs a volume."
         )
-    codes = image.grayordinates()
+    codes = image.grayordinates
     order = np.argsort(codes)
     found = order[np.searchsorted(codes, space.places, sorter=order).clip(max=len(codes) - 1)]
     return np.where(codes[found] == space.places, found, -1)
@@ -61,7 +61,7 @@ class Masker:
         sampler = sampler_for(grid, self.mask)
         with np.errstate(over="ignore"):
             frame = frame.astype(np.float32, copy=False)
-        closest = frame[sampler.closest]
+        closest = frame.take(sampler.closest)
         known = sampler.in_view & np.isfinite(closest)
         check_overlap(np.mean(known & (closest != 0)), self.min_overlap, source)
         missing = int(np.count_nonzero(~known))
@@ -71,6 +71,7 @@ class Masker:
                 "finite or lie outside the image. Use a tighter `mask`, or raise `max_missing` "
                 "to fill them from their neighbours."
             )
-        if not np.isfinite(frame).all():
-            frame = fill_gaps(frame, grid, sampler.needed)
-        return sampler.sample(frame), missing
+        values = sampler.sample(frame)
+        if not np.isfinite(values).all():
+            values = sampler.sample(fill_gaps(frame, grid, sampler.needed))
+        return values, missing

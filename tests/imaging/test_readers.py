@@ -104,6 +104,8 @@ def test_headers_and_counters_are_not_taken_for_signal(lab, columns, index, turn
     [
         ("1 2\n3\n", "row 2"),
         ("1 2\n3 n/a\n", "column 2 has no finite value in row 2"),
+        ("1,2\n#DIV/0!,4\n5,6\n", "'#DIV/0!'"),
+        ("a,b\n1,\n2,\n", "column b has no finite value"),
         ("1 2\n3 4mm\n", "'4mm'"),
         ("0\t1,000\n0\t2,000\n", "decimals or thousands"),
     ],

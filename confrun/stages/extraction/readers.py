@@ -128,7 +128,7 @@ def _import(kind: str) -> None:
 
 def _mask(entry: kinds.Masked, source: Source) -> Space:
     if entry.mask is None and (image := first_cifti(source)):
-        return Space(None, image.grayordinates())
+        return Space(None, image.grayordinates)
     return load_mask(source.fixed.get(("mask",)), entry.voxel_size)
 
 

@@ -123,7 +123,7 @@ def _place_names(source: Source, space: Space) -> list[str]:
         return space.voxel_names()
     image = Image(source.fixed[("mask",)]) if source.fixed else first_cifti(source)
     assert image is not None
-    names = dict(zip(image.grayordinates().tolist(), image.grayordinate_names(), strict=True))
+    names = dict(zip(image.grayordinates.tolist(), image.source.grayordinate_names(), strict=True))
     return [names[place] for place in space.places.tolist()]
 
 

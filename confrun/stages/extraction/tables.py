@@ -1,6 +1,7 @@
 """The small tables that go with images: region names, networks and task events."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,7 @@ def read_labels(path: str) -> dict[int, str]:
         return fsl_atlas.read_names(path)
     table = _lookup_table(path)
     labels, names = _column(table, _LABEL_HEADERS, True), _column(table, _NAME_HEADERS, False)
-    if labels is None or names is None:
+    if labels is None or names is None or not names.str.contains(r"[^\d.,-]").any():
         raise InputError(
             f"{path}: needs a column of whole-number labels and a column of names, filled in "
             "every row."
@@ -112,7 +113,10 @@ def networks_from_maps(maps: dict[str, NetworkMap], files: Files, atlas: Space) 
 
 def read_fsl_events(path: str, condition: str) -> Events:
     """A three-column file. An empty one, or FSL's `0 0 0`, has no events."""
-    values = read_numbers(path).complete()
+    table = read_numbers(path)
+    values = table.complete()
+    if table.header and not values.size:
+        raise InputError(f"{path}: holds no numbers. FSL's format is onset, duration and weight.")
     if len(values) and values.shape[1] != 3:
         raise InputError(
             f"{path}: has {values.shape[1]} columns; FSL's format is onset, duration and weight."
@@ -126,6 +130,12 @@ def read_bids_events(path: str, conditions: Sequence[str]) -> Events:
     """The events of `conditions`, or all that have a `trial_type`."""
     table = read_table(Path(path), key="onset")
     types = table[find_column(table, "trial_type", path)]
+    spellings = sorted({*types, *conditions}, key=str.casefold)
+    for one, other in pairwise(spellings):
+        if one.casefold() == other.casefold():
+            raise InputError(
+                f"{path}: the conditions {one} and {other} differ only in case. Use one."
+            )
     table = table[types.isin(conditions) if conditions else ~is_missing(types)]
     headers = ["onset", "duration", *({"modulation"} & set(table.columns.str.casefold()))]
     numbers = [
