@@ -45,7 +45,8 @@ def confound_baseline(
     everyone = target_obstacle(people) or (train and _training_obstacle(train))
     reasons = {name: _obstacle(people, train, name) for name in people.columns}
     names = CLASS_METRICS if people.classes else REGRESSION_METRICS
-    rows, losses = [], {}
+    rows: list[tuple[object, ...]] = []
+    losses = {}
     for name, members, reason in confound_sets(people, reasons):
         if everyone or reason:
             nothing = (np.nan, np.nan, np.nan, people.n, everyone or reason)

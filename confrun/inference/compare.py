@@ -53,7 +53,7 @@ def compare_models(
         for confound in people.columns:
             test = partial[model, confound]
             estimates[model]["effect", confound] = (
-                _estimates(people, lambda c, sized=test.sized: sized.effects(c)[None], seed)[0]
+                _estimates(people, test.sized.effects, seed)[0]
                 if test.sized
                 else _Estimate(reason=test.reason)
             )
@@ -85,12 +85,15 @@ def _performance(
 def _estimates(
     people: People, statistic: Callable[[np.ndarray], np.ndarray], seed: int
 ) -> list[_Estimate]:
-    """Evaluate k statistics on everyone, and on each resample or without each fold."""
+    """Evaluate k statistics on everyone, and on each resample or without each fold.
+
+    `statistic` maps counts (n, d) to (k, d), or to (d,) if there is one.
+    """
     if people.folds is None:
         resampled = resample(statistic, people.clusters, seed)
     else:
         resampled = statistic(1.0 * (people.folds[:, None] != np.unique(people.folds)))
-    return [*map(_Estimate, statistic(np.ones((people.n, 1)))[:, 0], resampled)]
+    return [*map(_Estimate, statistic(np.ones((people.n, 1))).ravel(), np.atleast_2d(resampled))]
 
 
 def _difference(

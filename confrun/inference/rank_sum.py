@@ -32,7 +32,7 @@ def rank_sum(values: np.ndarray, correct: np.ndarray, clusters: np.ndarray) -> d
     z = (excess - np.sign(excess) / 2) / np.sqrt(variance)
     products -= products.mean()
     sums = np.bincount(codes(n, clusters), products)
-    design_effect = max(1.0, (sums @ sums) / max(products @ products, 1e-300))
+    design_effect = max(1.0, float(sums @ sums) / max(float(products @ products), 1e-300))
     p = 2 * special.ndtr(-abs(z) / np.sqrt(design_effect))
     return {"statistic": ranks[correct].sum(), "z": z, "p": p, "effect": z**2 / n}
 
