@@ -22,9 +22,9 @@ TIE_BREAK = 0.01
 PARTNERS_PER_ROUND = 3
 # With no more allowed pairs than this, the integer programme sees them all.
 FEW_PAIRS = 400
+FEW_PAIRS_NODES = 5_000
 # (alternatives, nodes of branch and bound): each is tried until the bound is reached.
 EFFORTS = ((150, 50), (600, 200), (3000, 200))
-FULL_EFFORT_NODES = 5_000
 
 
 class Solution(NamedTuple):
@@ -52,14 +52,8 @@ def choose_pairs(
     most, prices = int(relaxed.total / cohorts + 1e-3), -relaxed.rule_duals
     if not most:
         return Solution(allowed.take(np.empty(0, int)), 0, prices)
-    if allowed.size <= FEW_PAIRS:
-        everything = np.arange(allowed.size)
-        chosen, proven = _integer(allowed, rules, everything, everything[:0], most * cohorts)
-        return Solution(allowed.take(chosen), len(chosen) // cohorts if proven else most, prices)
-    relaxed.limit_total(most * cohorts)
-    relaxed.minimise(TIE_BREAK * allowed.distance - 1)
-    chosen = _round(relaxed, most * cohorts, EFFORTS if thorough else EFFORTS[:2])
-    return Solution(allowed.take(chosen), most, prices)
+    chosen, most = _whole_pairs(relaxed, most * cohorts, EFFORTS if thorough else EFFORTS[:-1])
+    return Solution(allowed.take(chosen), most // cohorts, prices)
 
 
 class _Relaxed:
@@ -131,24 +125,32 @@ class _Relaxed:
         self.admitted = np.concatenate([self.admitted, pairs])
 
 
-def _round(relaxed: _Relaxed, most: int, efforts: Sequence[tuple[int, int]]) -> np.ndarray:
-    """Return whole pairs near the relaxed optimum, as positions among the allowed ones."""
+def _whole_pairs(
+    relaxed: _Relaxed, most: int, efforts: Sequence[tuple[int, int]]
+) -> tuple[np.ndarray, int]:
+    """Return whole pairs, as positions among the allowed, and `most` or a lower proven bound."""
     allowed, rules = relaxed.allowed, relaxed.rules
+    relaxed.limit_total(most)
+    relaxed.minimise(TIE_BREAK * allowed.distance - 1)
     whole = relaxed.admitted[relaxed.shares > 1 - TOLERANCE]
     split = relaxed.admitted[np.abs(relaxed.shares - 0.5) <= 0.5 - TOLERANCE]
-    if not len(split):
-        return whole
-    best = whole[:0]
+    best = none = whole[:0]
     for alternatives, nodes in efforts:
+        if allowed.size <= max(alternatives, FEW_PAIRS):
+            nodes = FEW_PAIRS_NODES if allowed.size <= FEW_PAIRS else nodes
+            chosen, proven = _integer(allowed, rules, np.arange(allowed.size), none, most, nodes)
+            return max(chosen, best, key=len), len(chosen) if proven else most
+        if not len(split):
+            return whole, most
         free = _neighbourhood(relaxed, whole, split, alternatives)
         chosen, _ = _integer(allowed, rules, free, np.setdiff1d(whole, free), most, nodes)
         best = max(best, chosen, key=len)
         if len(best) == most:
             break
-    if len(best):
-        return best
-    # No change nearby keeps the rules. Leaving pairs out anywhere does, in the end.
-    return _integer(allowed, rules, np.concatenate([whole, split]), whole[:0], most, nodes)[0]
+    if not len(best):
+        # No change nearby keeps the rules. Leaving pairs out anywhere does, in the end.
+        best, _ = _integer(allowed, rules, np.concatenate([whole, split]), none, most, nodes)
+    return best, most
 
 
 def _neighbourhood(
@@ -186,7 +188,7 @@ def _integer(
     free: np.ndarray,
     fixed: np.ndarray,
     most: int,
-    nodes: int = FULL_EFFORT_NODES,
+    nodes: int,
 ) -> tuple[np.ndarray, bool]:
     """Add the best of the `free` pairs to the `fixed`; also say whether that is proven best."""
     solver = _solver(rules.given(allowed.take(fixed)), most - len(fixed))

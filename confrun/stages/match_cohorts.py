@@ -219,6 +219,6 @@ def _no_pairs(run: Run, group: Sequence[Roster], pools: Sequence[Pool]) -> str:
             )
     mirror = ", or remove `mirror`" if len(group) > 1 else ""
     return (
-        f"{start} no choice among those that `within` allows is balanced"
+        f"{start} no choice was found, among those that `within` allows, that is balanced"
         f"{' and mirrored' if mirror else ''}. Raise `balance`, widen `within`{mirror}."
     )
