@@ -1,7 +1,6 @@
 """Per-person values reduced to counts on a grid, so that no figure or table shows one person."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -31,32 +30,31 @@ def bin_width(values: np.ndarray | pd.Series, bins: int) -> float:
 def histogram(values: np.ndarray | pd.Series, by: pd.DataFrame, width: float) -> pd.DataFrame:
     """Count the finite values of each group of `by`: its columns, then `low high count`."""
     places = np.floor(np.asarray(values, float) / width + 1e-9)
-    counts = _count(by.assign(low=places)[np.isfinite(places)], list(by) + ["low"])
-    counts.insert(len(by.columns) + 1, "high", _tidy((counts["low"] + 1) * width))
-    return counts.assign(low=_tidy(counts["low"] * width))
+    known = np.isfinite(places)
+    return _count(by[known], low=places[known] * width, high=(places[known] + 1) * width)
 
 
 def cells(observed: np.ndarray, predicted: np.ndarray, by: pd.DataFrame) -> pd.DataFrame:
     """Count people in square cells: the columns of `by`, then `observed predicted count`."""
     width = bin_width(observed, 32)
-    centres = {
-        name: _tidy((np.floor(values / width) + 0.5) * width)
-        for name, values in {"observed": observed, "predicted": predicted}.items()
-    }
-    return _count(by.assign(**centres), [*by, *centres])
+    x, y = ((np.floor(values / width) + 0.5) * width for values in (observed, predicted))
+    return _count(by, observed=x, predicted=y)
 
 
 def roc(observed: np.ndarray, score: np.ndarray, folds: np.ndarray | None) -> pd.DataFrame:
     """Return recall at evenly spaced false positive rates, averaged over folds as AUC is."""
-    from sklearn.metrics import roc_curve
-
     grid = np.linspace(0, 1, ROC_POINTS)
     folds = np.zeros(len(observed)) if folds is None else folds
-    members = (folds == fold for fold in np.unique(folds))
-    curves = [roc_curve(observed[rows], score[rows]) for rows in members if np.ptp(observed[rows])]
+    curves = []
+    for rows in (folds == fold for fold in np.unique(folds)):
+        if np.ptp(observed[rows]):
+            # Importing scikit-learn for its roc_curve would take longer than all the tests.
+            rank = np.unique(-score[rows], return_inverse=True)[1] + 1
+            false, true = (np.bincount(rank, observed[rows] == c).cumsum() for c in (0, 1))
+            curves.append(np.interp(grid, false / false[-1], true / true[-1]))
     if not curves:
         return pd.DataFrame()
-    recall = np.mean([np.interp(grid, curve[0], curve[1]) for curve in curves], axis=0)
+    recall = np.mean(curves, axis=0)
     return pd.DataFrame({"false_positive_rate": np.r_[0, _tidy(grid)], "recall": np.r_[0, recall]})
 
 
@@ -72,9 +70,16 @@ def calibration(observed: np.ndarray, probability: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame({name: np.bincount(place, v) / n for name, v in means.items()} | {"n": n})
 
 
-def _count(frame: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
-    counts = frame.groupby(list(keys), observed=True, dropna=False).size().reset_index(name="count")
-    return counts.astype(dict.fromkeys(counts.select_dtypes("category"), object))
+def _count(by: pd.DataFrame, **places: np.ndarray) -> pd.DataFrame:
+    """Count the people who share their labels and their places, in sorted order."""
+    columns = [*(column for _, column in by.items()), *places.values()]
+    cell = np.zeros(len(by), np.int64)
+    for column in columns:
+        codes, levels = pd.factorize(column, sort=True)
+        cell = cell * (len(levels) + 1) + codes + 1
+    _, first, count = np.unique(cell, return_index=True, return_counts=True)
+    labels = {name: column.array[first].astype(object) for name, column in by.items()}
+    return pd.DataFrame(labels | {k: _tidy(v[first]) for k, v in places.items()} | {"count": count})
 
 
 def _tidy(values: np.ndarray | pd.Series) -> np.ndarray:

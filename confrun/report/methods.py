@@ -53,8 +53,9 @@ def _escaped(text: str) -> str:
 
 def _performance(findings: Findings) -> Iterator[str]:
     paired = findings.has("pairs")
-    units = listing(["families"] * findings.families + ["matched pairs"] * paired) or "people"
-    yield f"Intervals of performance are 95% percentile intervals from resampling whole {units}."
+    whole = listing(["families"] * findings.families + ["matched pairs"] * paired)
+    kept = f", with {whole} kept whole" if whole else ""
+    yield f"Intervals of performance are 95% bootstrap percentile intervals{kept}."
     if findings.tables["metrics"].query("cohort == 'cv' and metric == 'auc'").size:
         yield "Under cross-validation, AUC was averaged over the folds."
     if findings.tables["metrics"]["cohort"].str.endswith("_unmatched").any():
@@ -143,7 +144,7 @@ def _weights(findings: Findings) -> Iterator[str]:
 
 
 def _software(findings: Findings) -> Iterator[str]:
-    yield f"This report was made with confrun {version('confrun')} and seed {findings.design['seed']}."
+    yield f"We used confrun {version('confrun')} with seed {findings.design['seed']}."
     if any(model.recipe for model in findings.analyses.values()):
         yield f"Hyperparameters mean what they do in scikit-learn {version('scikit-learn')}"
         yield "(Pedregosa et al. 2011)."

@@ -28,7 +28,8 @@ def participants(findings: Findings) -> Iterator[str]:
     if findings.simulated:
         yield "All data were simulated."
     if "cohorts" not in findings.design:
-        yield f"We audited another tool's predictions for {findings.tables['summary']['n'][0]:,} people."
+        people = findings.tables["summary"]["n"].iloc[0]
+        yield f"We audited another tool's predictions for {people:,} people."
     for name, cohort in findings.design.get("cohorts", {}).items():
         flow = findings.tables["flow"].query("cohort == @name")
         drops = [f"{r.dropped:,} ({r.reason})" for r in flow.itertuples() if r.dropped]
@@ -102,27 +103,31 @@ def _details(spec: dict[str, Any]) -> Iterator[str]:
 
 
 def models(findings: Findings) -> Iterator[str]:
-    """Describe each analysis, and then each way of tuning once."""
+    """Describe each analysis, and then once each what several have in common."""
     recipes = {name: model.recipe for name, model in findings.analyses.items() if model.recipe}
-    procedures: dict[str, list[str]] = {}
-    for name, recipe in recipes.items():
-        yield from _analysis(name, recipe)
-        procedures.setdefault(listing(_procedure(recipe)), []).append(name)
+    yield from (_analysis(name, recipe) for name, recipe in recipes.items())
+    for clauses in (_steps, _procedure):
+        shared: dict[str, list[str]] = {}
+        for name, recipe in recipes.items():
+            shared.setdefault(listing(clauses(recipe)), []).append(name)
+        yield from (f"In {listing(names)}, {text}." for text, names in shared.items() if text)
     if recipes:
         yield "Every step was learned on the training rows of each fold alone."
-    yield from (f"For {listing(names)}, {text}." for text, names in procedures.items() if text)
 
 
-def _analysis(name: str, recipe: dict[str, Any]) -> Iterator[str]:
+def _analysis(name: str, recipe: dict[str, Any]) -> str:
     levels = recipe["levels"]
     classes = f" ({levels[1]} against {levels[0]})" if levels else ""
     model = _MODELS.get(recipe["model"], f"scikit-learn's {recipe['model']}")
     each = "each of " * (len(recipe["features"]) > 1)
-    yield (
+    return (
         f"Analysis {name} predicted {recipe['target']}{classes} from {each}"
         f"{listing(recipe['features'])} by {model}, trained on {recipe['train_n']:,} people of "
-        f"{recipe['cohort']}."
+        f"cohort {recipe['cohort']}."
     )
+
+
+def _steps(recipe: dict[str, Any]) -> Iterator[str]:
     kept = f", keeping the effects of {listing(recipe['preserve'])}" * bool(recipe["preserve"])
     steps = {
         "combat": f"harmonised across {recipe['batch']} by ComBat (Johnson et al. 2007{kept})",
@@ -131,10 +136,10 @@ def _analysis(name: str, recipe: dict[str, Any]) -> Iterator[str]:
         "scale": "standardised",
         "pca": "rotated onto all principal components",
     }
-    if recipe["steps"]:
-        yield f"Its features were {listing(steps[step] for step in recipe['steps'])}, in that order."
     if recipe["correct_target"]:
-        yield "Its target was corrected in the same way."
+        yield f"the target was {steps['correct']}"
+    if recipe["steps"]:
+        yield f"the features were {', then '.join(steps[step] for step in recipe['steps'])}"
 
 
 def _procedure(recipe: dict[str, Any]) -> Iterator[str]:

@@ -25,7 +25,7 @@ from confrun.report.sections import (
 from confrun.store.tables import write_table
 
 SECTIONS = (bias, beyond, remedies, performance, subgroups, people, matching, models)
-LONGEST_OPEN_TABLE = 16
+LONGEST_OPEN_TABLE = 20
 
 Draw = Callable[[Sequence[Plot]], list[dict[str, bytes]]]
 """`canvas.render` for each plot, wherever the caller has workers."""

@@ -34,5 +34,5 @@ REFERENCES = {
     "neuroimaging: a clear case of sex as a confound in brain-based prediction. Frontiers in "
     "Neurology 13, 960760.",
     "Wiersch et al. 2022": "Wiersch L, Hamdan S, Hoffstaedter F, et al. (2022). Accurate sex "
-    "prediction of cisgender and transgender individuals without brain size bias. bioRxiv preprint.",
+    "prediction of cisgender and transgender individuals without brain size bias. Preprint.",
 }

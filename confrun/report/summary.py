@@ -1,84 +1,58 @@
 """The top of the page: one sentence, one row per model, and what must not be missed."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from confrun.report import wording
-from confrun.report.blocks import Cell, Note, Table, tabulate
-from confrun.report.findings import MODEL, SCORED, Findings
+from confrun.report.blocks import Cell, Note, Table, spread, tabulate
+from confrun.report.findings import MODEL, Findings
+from confrun.report.verdicts import FLAGGED, leading_verdicts
 from confrun.report.wording import listing, number
 
-FLAGGED = ("biased", "overcorrected")
-_GRAVITY = {"biased": 0, "overcorrected": 1, "no_evidence": 3}  # untested lies between
-_VERDICT = "confound verdict effect effect_low effect_high p_adjusted detectable curved reason"
-
-
-def with_summary(findings: Findings) -> Findings:
-    """Add the table `summary`."""
-    return replace(findings, tables={"summary": _summary(findings)} | findings.tables)
-
-
-def _summary(findings: Findings) -> pd.DataFrame:
-    """Return one row per model: its main metric on its main cohort, and its gravest verdict."""
-    rows = findings.on_main_cohort(findings.in_main_metric(findings.tables["metrics"]))
-    rows = rows[[*SCORED, "n", "metric", "value", "ci_low", "ci_high"]]
-    rows = rows.assign(p=np.nan, p_confound=np.nan).set_index([*SCORED, "metric"], drop=False)
-    if findings.has("pvalues"):
-        for column, null in {"p": "chance", "p_confound": "confound"}.items():
-            tests = findings.tables["pvalues"].loc[lambda t, null=null: t["null"] == null]
-            rows[column] = tests.set_index([*SCORED, "metric"])["p"]
-    verdicts = with_effect_interval(findings.tables["verdicts"])
-    verdicts = verdicts.assign(
-        gravity=[_GRAVITY.get(verdict, 2) for verdict in verdicts["verdict"]],
-        size=-verdicts["effect"].astype(float).abs(),
-    )
-    gravest = verdicts.sort_values(["gravity", "size"], kind="stable").drop_duplicates(SCORED)
-    return rows.reset_index(drop=True).merge(gravest[[*SCORED, *_VERDICT.split()]], "left", SCORED)
-
-
-def with_effect_interval(verdicts: pd.DataFrame) -> pd.DataFrame:
-    """Rename the effect's interval, so that it can stand beside a metric's."""
-    return verdicts.rename(columns={"ci_low": "effect_low", "ci_high": "effect_high"})
+MOST_CONFOUNDS_ABREAST = 3
+_PREDICATES = {
+    "biased": ("is biased by {}", "are biased by {}"),
+    "overcorrected": ("is overcorrected for {}", "are overcorrected for {}"),
+    "no_evidence": ("shows no evidence of bias by {}", "show no evidence of bias by {}"),
+    "untested": ("has no verdict on {}", "have no verdict on {}"),
+    "unaudited": ("names no confound to audit", "name no confound to audit"),
+}
 
 
 def headline(findings: Findings) -> str:
     """Say in one sentence what the verdicts come to."""
-    rows = findings.tables["summary"]
-    verdicts = findings.on_main_cohort(findings.tables["verdicts"])
-    states = rows["verdict"].astype(object).fillna("untested").where(rows["confound"].notna(), "")
-    predicates = {
-        "biased": ("is biased by {}", "are biased by {}"),
-        "overcorrected": ("is overcorrected for {}", "are overcorrected for {}"),
-        "no_evidence": ("shows no evidence of bias by {}", "show no evidence of bias by {}"),
-        "untested": ("has no verdict on {}", "have no verdict on {}"),
-        "": (
-            "was not audited, as it names no confound",
-            "were not audited, as they name no confound",
-        ),
-    }
-    clauses = []
-    for state, forms in predicates.items():
-        if count := int((states == state).sum()):
-            found = rows.loc[states == state, MODEL].merge(verdicts)
-            names = found["confound"][found["verdict"].astype(object).fillna("untested") == state]
-            clauses.append((count, forms[count > 1].format(listing(names, "or"))))
-    targets = listing(model.target for model in findings.analyses.values())
-    if len(rows) == 1:
-        sentence = f"the model of {targets} {clauses[0][1]}"
-    elif len(clauses) == 1:
-        sentence = f"{'both' if len(rows) == 2 else f'all {len(rows)}'} models of {targets} "
-        sentence += clauses[0][1]
+    total, clauses = len(findings.tables["summary"]), list(_clauses(findings))
+    models = f"of {listing(model.target for model in findings.analyses.values())}"
+    if any(count < total for count, _ in clauses):
+        sentence = f"of {total} models {models}, " + listing(f"{n} {text}" for n, text in clauses)
     else:
-        sentence = f"of {len(rows)} models of {targets}, "
-        sentence += listing(f"{count} {predicate}" for count, predicate in clauses)
+        whole = {1: "the model", 2: "both models"}.get(total, f"all {total} models")
+        sentence = f"{whole} {models} {listing(text for _, text in clauses)}"
     return wording.opening("in these simulated data, " * findings.simulated + f"{sentence}.")
 
 
-def verdict_cell(row: Any, remark: str = "") -> Cell:
+def _clauses(findings: Findings) -> Iterator[tuple[int, str]]:
+    """Count the models flagged for each confound, and then the others by their gravest verdict."""
+    rows = findings.tables["summary"]
+    verdicts = leading_verdicts(findings)
+    others = rows.loc[~rows["verdict"].isin(FLAGGED), [*MODEL, "verdict"]]
+    others = others.astype(object).merge(verdicts.astype(object), "left", [*MODEL, "verdict"])
+    found = pd.concat([verdicts[verdicts["verdict"].isin(FLAGGED)].astype(object), others])
+    state = found["verdict"].where(found["verdict"].notna(), "untested")
+    state = state.where(found["confound"].notna(), "unaudited")
+    for verdict, forms in _PREDICATES.items():
+        part = found[state == verdict]
+        counts = part.groupby("confound", sort=False).size()
+        if verdict in FLAGGED and len(rows) > 1 and len(counts) <= MOST_CONFOUNDS_ABREAST:
+            yield from ((n, forms[n > 1].format(confound)) for confound, n in counts.items())
+        elif n := len(part.drop_duplicates(MODEL)):
+            every = verdict != "no_evidence" and (counts == n).all()
+            yield n, forms[n > 1].format(listing(counts.index, "and" if every else "or"))
+
+
+def verdict_cell(row: Any, *remarks: str) -> Cell:
     """Show a verdict with its size and interval, which it never goes without."""
     if pd.isna(row.confound):
         return Cell(badge="not audited")
@@ -86,12 +60,12 @@ def verdict_cell(row: Any, remark: str = "") -> Cell:
     notes = [wording.reason(row)]
     if row.verdict == "no_evidence":
         notes.append(f"could detect {number(row.detectable)}")
-    if row.curved is True or row.curved is np.True_:
+    if row.curved:
         notes.append("U-shaped")
     known = pd.notna(row.verdict)
     return Cell(
         size if pd.notna(row.effect) else "",
-        "; ".join(filter(None, [*notes, remark])),
+        "; ".join(filter(None, [*notes, *remarks])),
         row.verdict.replace("_", " ") if known else wording.NOTHING,
         row.verdict if known else "",
     )
@@ -101,35 +75,54 @@ def overview(findings: Findings) -> Table:
     """Return the table under the headline."""
     rows = findings.tables["summary"]
     records = list(rows.itertuples())
-    mixed = rows["metric"].nunique() > 1
     names = rows["metric"].map(wording.METRICS)
+    mixed = names.nunique() > 1
     columns: dict[str, Any] = {
-        "Scored on": [f"{wording.cohort_name(r.cohort)} (n = {r.n:,})" for r in records],
+        "Scored on": [f"{wording.cohort_name(r.cohort)}, n\u00a0=\u00a0{r.n:,}" for r in records],
         "Performance" if mixed else names.iloc[0]: [
             f"{name.replace('Balanced accuracy', 'BA')} " * mixed
             + wording.estimate(r.value, r.ci_low, r.ci_high)
             for name, r in zip(names, records, strict=True)
         ],
     }
-    state = findings.about(rows, "permutations")
-    if state.notna().any():
-        spelt = rows["p"].map(wording.p_value)
-        columns["p (chance)"] = spelt.where(state == "current", state)
+    key = ["Brackets hold 95% intervals.", "BA is balanced accuracy." * mixed]
+    if (state := findings.about(rows, "permutations")).notna().any():
+        columns["p"] = rows["p"].map(wording.p_value).where(state == "current", state)
+        key.append("p asks whether the model beats chance.")
     if rows["p_confound"].notna().any():
-        columns["p (confounds)"] = rows["p_confound"].map(wording.p_value)
-    columns["Confound"] = rows["confound"].astype(object).fillna("none")
-    columns["Verdict and effect"] = [verdict_cell(r, _elsewhere(findings, r)) for r in records]
-    caption = (
-        "Brackets hold 95% intervals. "
-        + "BA is balanced accuracy. " * mixed
-        + "p (chance) asks whether the model beats guessing. " * ("p (chance)" in columns)
-        + "p (confounds) asks whether it knows more than its confounds do. "
-        * ("p (confounds)" in columns)
-        + "The effect is the partial correlation of score and confound, given the target: 0 is "
-        f"none and 1 is total. Each row shows the model's gravest verdict, at α = "
-        f"{findings.alpha:g}. No evidence of bias is not proof of none."
+        columns["p beyond"] = rows["p_confound"].map(wording.p_value)
+        key.append("“p beyond” asks whether it knows more than its confounds do.")
+    columns |= _verdict_columns(findings, rows)
+    key.append(
+        f"Beside each verdict (α = {findings.alpha:g}) stands its size: the partial correlation of "
+        "score and confound, given the target. No evidence of bias is not proof of none."
     )
-    return tabulate("summary", caption, wording.model_columns(findings, rows), columns)
+    caption = " ".join(filter(None, key))
+    models = wording.model_columns(findings, rows)
+    if "Analysis" in models:  # the page turns this column into headings
+        about = zip(
+            rows["analysis"], findings.about(rows, "target"), columns.pop("Scored on"), strict=True
+        )
+        models["Analysis"] = pd.Series(["{}: {}, scored on {}".format(*facts) for facts in about])
+    return tabulate("summary", caption, models, columns)
+
+
+def _verdict_columns(findings: Findings, rows: pd.DataFrame) -> dict[str, Any]:
+    """Give each confound a column where that fits, and otherwise show the gravest verdict."""
+    verdicts = leading_verdicts(findings)
+    confounds, everyone = verdicts["confound"].nunique(), len(verdicts.drop_duplicates(MODEL))
+    if everyone == len(rows) and confounds <= (
+        MOST_CONFOUNDS_ABREAST if len(verdicts) > everyone else 1
+    ):
+        cells = (verdict_cell(r, _elsewhere(findings, r)) for r in verdicts.itertuples())
+        return spread(dict(verdicts[MODEL].items()), "Verdict on " + verdicts["confound"], cells)[1]
+    remarks = ([*_other_confounds(verdicts, r), _elsewhere(findings, r)] for r in rows.itertuples())
+    return {
+        "Confound": rows["confound"].astype(object).fillna("none"),
+        "Verdict": [
+            verdict_cell(r, *more) for r, more in zip(rows.itertuples(), remarks, strict=True)
+        ],
+    }
 
 
 def notices(findings: Findings) -> Iterator[Note]:
@@ -157,14 +150,25 @@ def notices(findings: Findings) -> Iterator[Note]:
         yield Note("Some people have identical features under two ids; see “People”.")
 
 
+def _own(verdicts: pd.DataFrame, row: Any) -> pd.DataFrame:
+    return verdicts[(verdicts["analysis"] == row.analysis) & (verdicts["features"] == row.features)]
+
+
+def _other_confounds(verdicts: pd.DataFrame, row: Any) -> Iterator[str]:
+    for other in _own(verdicts, row).itertuples():
+        if other.verdict in FLAGGED and other.confound != row.confound:
+            yield f"also {other.verdict}: {other.confound} {number(other.effect)}"
+
+
 def _elsewhere(findings: Findings, row: Any) -> str:
-    """Name the model's other flagged verdicts, which its one row would otherwise hide."""
-    verdicts = findings.tables["verdicts"]
-    own = verdicts[(verdicts["analysis"] == row.analysis) & (verdicts["features"] == row.features)]
-    own = own[own["verdict"].isin(FLAGGED)]
-    here = own[(own["cohort"] == row.cohort) & (own["confound"] != row.confound)]
-    remarks = [f"also {r.verdict}: {r.confound} {number(r.effect)}" for r in here.itertuples()]
-    for verdict, others in own[own["verdict"] != row.verdict].groupby("verdict"):
-        if cohorts := [wording.cohort_name(c) for c in others["cohort"] if c != row.cohort]:
-            remarks.append(f"{verdict} on {listing(cohorts)}")
+    """Say where the verdict is from, if not from the main cohort, and where a flag differs."""
+    verdicts, main = findings.tables["verdicts"], findings.analyses[row.analysis].main_cohort
+    own = _own(verdicts[verdicts["confound"] == row.confound], row)
+    others = own[own["verdict"].isin(FLAGGED) | (own["cohort"] == main)]
+    others = others[(others["verdict"] != row.verdict) & (others["cohort"] != row.verdict_cohort)]
+    moved = pd.notna(row.confound) and row.verdict_cohort != main
+    remarks = [f"on {wording.cohort_name(row.verdict_cohort)}"] if moved else []
+    for verdict, rows in others.groupby("verdict"):
+        where = (f"{wording.cohort_name(r.cohort)} ({number(r.effect)})" for r in rows.itertuples())
+        remarks.append(f"{verdict.replace('_', ' ')} on {listing(where)}")
     return "; ".join(remarks)

@@ -41,7 +41,7 @@ def amount(value: float, like: float | None = None) -> str:
 
 
 def p_value(p: float) -> str:
-    return "<0.0001" if p < 1e-4 else number(p, 4 if p < 0.01 else 3)
+    return "<0.0001" if p < 1e-4 else number(p, 4 if round(p, 4) < 0.01 else 3)
 
 
 def measured(value: float, metric: str = "") -> str:
@@ -72,7 +72,7 @@ def cohort_name(cohort: str) -> str:
     if cohort == CV:
         return "cross-validation"
     matched = cohort.removesuffix("_unmatched")
-    return cohort if matched == cohort else f"{matched}, unmatched"
+    return cohort if matched == cohort else f"left out of {matched}"
 
 
 def model_columns(findings: Findings, frame: pd.DataFrame) -> dict[str, pd.Series]:
@@ -100,6 +100,14 @@ def joined(*columns: pd.Series) -> pd.Series:
 
 def model_names(findings: Findings, frame: pd.DataFrame) -> pd.Series:
     return joined(*model_columns(findings, frame).values())
+
+
+def by_confound(findings: Findings, frame: pd.DataFrame) -> dict[str, Any]:
+    """Return a figure's `panel` and `row`: a panel per confound, unless no model has two."""
+    models, confounds = model_names(findings, frame), frame["confound"]
+    if confounds.nunique() == 1 or confounds.groupby(models).nunique().max() > 1:
+        return {"panel": confounds, "row": models}
+    return {"panel": "", "row": models + " (" + confounds + ")"}
 
 
 def p_equals(p: float) -> str:

@@ -11,7 +11,7 @@ from confrun.errors import InputError
 from confrun.inference.intervals import metric_table
 from confrun.inference.people import People, Predictions
 from confrun.report.findings import CV, Findings, Model
-from confrun.report.summary import with_summary
+from confrun.report.verdicts import with_summary
 from confrun.stages.audit_input import ID, Columns, read_predictions
 from confrun.stages.evidence.cases import Case, Named, collect, examine, labelled
 from confrun.stages.evidence.describing import describe

@@ -53,12 +53,10 @@ def read_predictions(
 
     The rows are sorted by their values, so that their order in the file changes nothing.
     """
-    source = "the table" if isinstance(table, pd.DataFrame) else str(table)
-    text = (
-        _as_text(table)
-        if isinstance(table, pd.DataFrame)
-        else read_table(table, key=columns.target)
-    )
+    if isinstance(table, pd.DataFrame):
+        source, text = "the table", _as_text(table)
+    else:
+        source, text = str(table), read_table(table, key=columns.target)
     problems, headers = [*_misuses(columns)], {}
     for name in dict.fromkeys([*columns.used, *columns.categories, *columns.numbers]):
         with collected(problems):
@@ -68,15 +66,12 @@ def read_predictions(
     problems += _repeats(text, columns, source)
     text = pd.DataFrame({name: text[headers[name]] for name in columns.used})
     typed, levels = {}, None
-    for name in dict.fromkeys(
-        [*columns.confounds, *columns.subgroups, columns.fold, columns.family]
-    ):
-        if name:
+    with collected(problems):
+        typed, levels = _outcomes(text, columns, positive, source)
+    for name in columns.used:
+        if name not in (columns.target, columns.predicted, columns.score):
             with collected(problems):
                 typed[name] = _covariate(text[name], columns, f"{source}, column {name}")
-    with collected(problems):
-        outcomes, levels = _outcomes(text, columns, positive, source)
-        typed |= outcomes
     if problems:
         raise InputError(*problems)
     return pd.DataFrame(typed).sort_values(columns.used, ignore_index=True), levels

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
@@ -36,9 +37,9 @@ def slices(maps: Mapping[str, Slices]) -> Figure:
         pixels[np.isnan(z)] = 1
         ax.imshow(pixels, origin="lower", aspect=cuts.aspect, interpolation="none")
         ax.set_axis_off()
-        below = {"transform": ax.transAxes, "va": "top", "ha": "center", "size": 7}
         for place, height in enumerate(cuts.heights):
-            ax.text((place + 0.5) / len(cuts.heights), -0.02, f"z = {height:.0f}", **below)
+            x, label = (place + 0.5) / len(cuts.heights), f"{height:z.0f} mm"
+            ax.text(x, -0.02, label, transform=ax.transAxes, va="top", ha="center", size=7)
         ax.text(-0.005, 0.9, "L", transform=ax.transAxes, ha="right", va="top", size=7)
     return figure
 
@@ -52,7 +53,6 @@ def connectome(edges: pd.DataFrame, networks: pd.Series) -> Figure:
     slot = np.argsort(np.argsort(codes, kind="stable")) + 1.5 * codes
     step = 2 * np.pi / (len(codes) + 1.5 * len(names))
     nodes = _on_circle(slot * step)
-    colours = [canvas.COLOURS[code % len(canvas.COLOURS)] for code in range(len(names))]
     legend = {
         "Positive weight": Line2D([], [], color=POSITIVE),
         "Negative weight": Line2D([], [], color=NEGATIVE),
@@ -60,7 +60,7 @@ def connectome(edges: pd.DataFrame, networks: pd.Series) -> Figure:
     }
     parts = dict(list(edges.groupby("panel", sort=False)))
     figure, axes = canvas.panels(
-        list(parts), columns=2, height=2.9, widest=4.1, gutter=0.05, legend=legend
+        list(parts), columns=2, height=2.3, widest=4.1, gutter=0.05, legend=legend
     )
     for ax, part in zip(axes, parts.values(), strict=True):
         along = np.linspace(0, 1, 12)[:, None]  # quadratic Bézier curves, bent towards the centre
@@ -73,16 +73,29 @@ def connectome(edges: pd.DataFrame, networks: pd.Series) -> Figure:
             alpha=0.6,
         )
         ax.add_collection(chords)
-        for code, name in enumerate(names):
-            angles = slot[codes == code] * step
-            arc = 1.05 * _on_circle(np.linspace(angles.min() - step / 2, angles.max() + step / 2))
-            ax.plot(*arc.T, color=colours[code], linewidth=5, solid_capstyle="butt")
-            x, y = 1.17 * _on_circle(angles.mean())
-            side = "left" if x > 0 else "right"
-            ax.text(x, y, canvas.shorten(name, 17), ha=side, va="center", size=7)
-        ax.set(xlim=(-1.85, 1.85), ylim=(-1.3, 1.3), aspect="equal")
+        _ring(ax, {name: slot[codes == code] * step for code, name in enumerate(names)}, step)
+        ax.set(xlim=(-2.3, 2.3), ylim=(-1.3, 1.3), aspect="equal")
         ax.set_axis_off()
     return figure
+
+
+def _ring(ax: Axes, angles: Mapping[str, np.ndarray], step: float) -> None:
+    """Draw each network's arc, and its name at the nearer side, kept apart from the others."""
+    colours = [look["color"] for look in canvas.styles(angles).values()]
+    arcs = [
+        1.05 * _on_circle(np.linspace(a.min() - step / 2, a.max() + step / 2))
+        for a in angles.values()
+    ]
+    ax.add_collection(LineCollection(arcs, colors=colours, linewidths=4.5))
+    names, middles = list(angles), np.array([arc[len(arc) // 2] for arc in arcs])
+    for sign, align in ((1, "left"), (-1, "right")):
+        side = [k for k in np.argsort(middles[:, 1]) if (middles[k, 0] > 0) == (sign > 0)]
+        gaps = np.arange(len(side)) * min(0.16, 2.4 / max(len(side), 1))
+        heights = np.maximum.accumulate(1.12 * middles[side, 1] - gaps)
+        for k, y in zip(side, np.minimum(heights, 1.2 - gaps[-1:]) + gaps, strict=True):
+            x = sign * (0.2 + np.sqrt(max(1.2 - y**2, 0.1)))
+            ax.plot([middles[k, 0], x], [middles[k, 1], y], color=colours[k], linewidth=0.6)
+            ax.text(x + sign * 0.03, y, canvas.shorten(names[k], 18), ha=align, va="center", size=7)
 
 
 def _on_circle(angles: np.ndarray) -> np.ndarray:

@@ -27,6 +27,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#2
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "<")
 INK, GREY, FAINT = "#1c2430", "#7d8590", "#f1f3f5"
 WIDTH = 8.6
+RIGHT = 0.42
 FONT_SIZE = 8.5
 LINE = 0.165
 STYLE = {
@@ -47,6 +48,10 @@ STYLE = {
     "ytick.labelsize": 7.5,
     "xtick.major.size": 2.5,
     "ytick.major.size": 2.5,
+    "legend.frameon": False,
+    "legend.columnspacing": 1.2,
+    "legend.handlelength": 1.6,
+    "legend.handletextpad": 0.5,
     "lines.linewidth": 1.3,
     "lines.markersize": 4.5,
     "svg.fonttype": "none",
@@ -76,7 +81,7 @@ def render(plot: Plot) -> dict[str, bytes]:
     return {f"{plot.name}.svg": svg.getvalue(), f"{plot.name}.png": png.getvalue()}
 
 
-def shorten(label: object, limit: int = 44) -> str:
+def shorten(label: object, limit: int = 56) -> str:
     """Return a label on one line, without its middle if it is too long for a figure."""
     text = "".join(letter if letter.isprintable() else " " for letter in str(label))
     half = limit // 2
@@ -120,15 +125,16 @@ def panels(
     rows = math.ceil(len(titles) / columns)
     columns = math.ceil(len(titles) / rows)
     left += 0.22 * bool(ylabel)
-    width = min(widest, (WIDTH - left - 0.25) / columns - gutter)
+    width = min(widest, (WIDTH - left - RIGHT) / columns - gutter)
     wrapped = [textwrap.fill(shorten(title, 90), int((width + 0.3) * 11.5)) for title in titles]
     head = 0.12 + LINE * max(len(title.splitlines()) for title in wrapped)
     labels = [shorten(name) for name in legend or {}]
     entry = text_width(labels) + 0.55
-    body = left + columns * (gutter + width) + 0.25
-    total = max(body, min(len(labels), int(WIDTH / entry), 4) * entry, text_width([xlabel]) + 0.2)
+    body = left + columns * (gutter + width) + RIGHT
+    total = max(body, min(len(labels), int(WIDTH / entry), 6) * entry, text_width([xlabel]) + 0.2)
     abreast = max(1, min(len(labels), int(total / entry + 1e-6)))
-    top = 0.05 + (0.1 + 0.19 * math.ceil(len(labels) / abreast) if labels else 0)
+    lines = math.ceil(len(labels) / abreast)
+    top = 0.05 + (0.1 + 0.19 * lines if labels else 0)
     step = head + height + 0.28
     tall = top + rows * step + 0.22 * bool(xlabel)
     figure = Figure(figsize=(total, tall))
@@ -145,9 +151,8 @@ def panels(
     figure.text((left - 0.2) / total, centre, ylabel, rotation=90, ha="left", va="center")
     if legend:
         figure.legend(
-            legend.values(), labels, loc="upper center", ncols=abreast, frameon=False,
-            columnspacing=1.2, handlelength=1.6, handletextpad=0.5,
-        )  # fmt: skip
+            legend.values(), labels, loc="upper center", ncols=math.ceil(len(labels) / lines)
+        )
     return figure, axes
 
 
@@ -155,6 +160,6 @@ def _panel(figure: Figure, box: tuple[float, float, float, float], title: str) -
     ax = figure.add_axes(box)
     ax.set_title(title, pad=5)
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axis.set_label_coords(0, 0)  # spares measuring every tick to place an empty label
     return ax

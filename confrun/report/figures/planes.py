@@ -4,6 +4,7 @@ Each takes a long frame whose `panel` and `series` columns hold the labels to sh
 """
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -68,7 +69,13 @@ def histograms(frame: pd.DataFrame, outline: str = "", filled: str = "") -> Figu
 def search(frame: pd.DataFrame, ylabel: str) -> Figure:
     """Draw each trial's `loss` against its parameter's `value`, and ring the `chosen` one."""
     looks = canvas.styles(frame["series"])
-    ring = {"marker": "o", "markersize": 9, "mfc": "none", "color": canvas.INK, "linestyle": ""}
+    ring: dict[str, Any] = {
+        "marker": "o",
+        "markersize": 9,
+        "mfc": "none",
+        "color": canvas.INK,
+        "linestyle": "",
+    }
     legend = canvas.keys(looks | {"Chosen": ring}, linestyle="")
     figure, parts = _planes(frame, "Value tried", ylabel, legend, height=1.4, gutter=0.6)
     for ax, part in parts:
@@ -99,7 +106,7 @@ def trade_off(frame: pd.DataFrame, xlabel: str, ylabel: str) -> Figure:
     figure, parts = _planes(frame, xlabel, ylabel, legend, columns=3, height=2.3, widest=3.4)
     for ax, part in parts:
         ax.axvline(0, color=canvas.GREY, linewidth=0.7)
-        thin = {
+        thin: dict[str, Any] = {
             "colors": [looks[name]["color"] for name in part["series"]],
             "lw": 0.9,
             "alpha": 0.6,
@@ -124,6 +131,8 @@ def _planes(
     gutter: float = 0.5,
 ) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
     parts = dict(list(frame.groupby("panel", sort=False)))
+    if len(parts) <= 2:
+        height, widest = max(height, 1.3 * min(height, 1.8)), max(widest, 3)
     figure, axes = canvas.panels(
         list(parts), columns=columns, height=height, widest=widest, gutter=gutter,
         xlabel=xlabel, ylabel=ylabel, legend=legend,

@@ -60,25 +60,25 @@ def violins(frame: pd.DataFrame, sides: Sequence[str]) -> Figure:
 
     Each half is scaled to the same height, and carries its median and its number of people.
     """
-    legend = {
-        side: Patch(color=c, alpha=0.6) for side, c in zip(sides, canvas.COLOURS[:2], strict=True)
-    }
+    colours = dict(zip(sides, canvas.COLOURS, strict=False))
+    legend = {side: Patch(color=colour, alpha=0.6) for side, colour in colours.items()}
     figure, parts = _rows(frame, 0.42, "", legend)
     for ax, part in parts:
-        shapes, colours, medians = [], [], []
-        for (y, side), bins in part.groupby(["y", "series"]):
+        shapes, faces, medians = [], [], []
+        for (y, side), bins in part.dropna(subset="low").groupby(["y", "series"]):
             x, density, median = _smooth(bins)
             rise = 0.44 * density * (-1 if side == sides[0] else 1)
             shapes.append(np.column_stack([np.r_[x, x[::-1]], y + np.r_[rise, 0 * rise]]))
             medians.append([(median, y), (median, y + np.interp(median, x, rise))])
-            colours.append(canvas.COLOURS[sides.index(side)])
-            if ax is parts[-1][0]:
-                where = (1.01, y + (-0.2 if side == sides[0] else 0.2), str(bins["count"].sum()))
-                transform = ax.get_yaxis_transform()
-                ax.text(*where, transform=transform, va="center", size=6, color=colours[-1])
-        ax.add_collection(PolyCollection(shapes, facecolors=colours, alpha=0.6))
+            faces.append(colours[side])
+        ax.add_collection(PolyCollection(shapes, facecolors=faces, alpha=0.6))
         ax.add_collection(LineCollection(medians, colors=canvas.INK, linewidths=0.8))
-        ax.set_xlim(part["low"].min(), part["high"].max())
+        if shapes:
+            ax.set_xlim(part["low"].min(), part["high"].max())
+    across = parts[-1][0].get_yaxis_transform()
+    for (y, side), count in parts[0][1].groupby(["y", "series"])["count"].sum().items():
+        y += -0.2 if side == sides[0] else 0.2
+        figure.text(1.01, y, count, transform=across, va="center", size=6.5, color=colours[side])
     return figure
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from confrun.report import wording
-from confrun.report.blocks import Block, Cell, Section, Table, spread, tabulate
+from confrun.report.blocks import Block, Cell, Fold, Section, Table, spread, tabulate
 from confrun.report.figures import rows as figures
 from confrun.report.figures.canvas import Plot
 from confrun.report.findings import Findings
@@ -32,15 +32,16 @@ def _blocks(findings: Findings) -> Iterator[Block]:
             yield _variance_plot(findings, main)
         yield _variance(findings, variance)
     if findings.has("baseline"):
-        yield _baseline(findings, findings.in_main_metric(findings.tables["baseline"]))
+        yield _baseline(findings.in_main_metric(findings.tables["baseline"]))
     if findings.has("strata"):
         strata = findings.on_main_cohort(findings.in_main_metric(findings.tables["strata"]))
-        for _, rows in strata.groupby(["confound", "metric"], sort=False):
-            yield _strata(findings, rows)
+        parts = strata.groupby(["confound", "metric"], sort=False)
+        if tables := [_strata(findings, rows) for _, rows in parts]:
+            yield Fold("Performance within strata of each confound", [*tables])
 
 
 def _variance_plot(findings: Findings, rows: pd.DataFrame) -> Plot:
-    rows = rows.assign(panel=rows["confound"], row=wording.model_names(findings, rows))
+    rows = rows.assign(**wording.by_confound(findings, rows))
     frame = rows.rename(columns=SHARES).melt(["panel", "row"], [*SHARES.values()], "series")
     return Plot(
         "variance",
@@ -63,21 +64,15 @@ def _variance(findings: Findings, rows: pd.DataFrame) -> Table:
     )
 
 
-def _baseline(findings: Findings, rows: pd.DataFrame) -> Table:
+def _baseline(rows: pd.DataFrame) -> Table:
     names = {"Analysis": rows["analysis"], "Scored on": rows["cohort"].map(cohort_name)}
-    return tabulate(
-        "baseline",
-        "Confound-only models: the target predicted from a confound, without any brain feature.",
-        names | {"Confound": rows["confound"]},
-        {
-            "Measure": rows["metric"].map(METRICS),
-            "Performance": [
-                Cell(estimate(r.value, r.ci_low, r.ci_high), wording.reason(r))
-                for r in rows.itertuples()
-            ],
-            "p": rows["p"].map(wording.p_value),
-        },
+    cells = (
+        Cell(estimate(r.value, r.ci_low, r.ci_high), wording.reason(r) or wording.p_equals(r.p))
+        for r in rows.itertuples()
     )
+    measures = wording.listing((wording.in_sentence(METRICS[m]) for m in rows["metric"]), "or")
+    caption = f"Confound-only models: {measures} without any brain feature, and p against chance."
+    return tabulate("baseline", caption, *spread(names, "From " + rows["confound"], cells))
 
 
 def _strata(findings: Findings, rows: pd.DataFrame) -> Table:
@@ -90,6 +85,6 @@ def _strata(findings: Findings, rows: pd.DataFrame) -> Table:
     ]
     names = wording.model_columns(findings, rows)
     if rows["stratum"].nunique() <= MOST_STRATA_ABREAST:
-        return tabulate("strata", caption, *spread(names, rows["stratum"], cells), folded=True)
+        return tabulate("strata", caption, *spread(names, rows["stratum"], cells))
     names["Stratum"] = rows["stratum"]
-    return tabulate("strata", caption, names, {METRICS[first["metric"]]: cells}, folded=True)
+    return tabulate("strata", caption, names, {METRICS[first["metric"]]: cells})

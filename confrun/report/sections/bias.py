@@ -9,10 +9,11 @@ from confrun.report.blocks import Block, Cell, Fold, Section, Table, spread, tab
 from confrun.report.figures import rows as figures
 from confrun.report.figures.canvas import Plot
 from confrun.report.findings import Findings
-from confrun.report.summary import verdict_cell, with_effect_interval
+from confrun.report.summary import verdict_cell
+from confrun.report.verdicts import with_effect_interval
 from confrun.report.wording import cohort_name, joined, number, p_value
 
-MOST_VIOLINS = 24
+MOST_VIOLINS = 16
 OUTCOMES = ("correct", "misclassified")
 
 
@@ -32,8 +33,7 @@ def _blocks(findings: Findings) -> Iterator[Block]:
     verdicts, bias = findings.tables["verdicts"], findings.tables["bias"]
     if len(sized := verdicts.dropna(subset="effect")):
         frame = sized.assign(
-            panel=sized["confound"],
-            row=wording.model_names(findings, sized),
+            **wording.by_confound(findings, sized),
             series=sized["cohort"].map(cohort_name),
             value=sized["effect"],
         )
@@ -88,7 +88,8 @@ def _leakage(findings: Findings, rows: pd.DataFrame) -> Table:
     return tabulate(
         "leakage",
         "Leakage check of the corrected non-linear models. Each was refitted on features that "
-        "were shuffled across people, and should then do no better than chance.",
+        "were shuffled across people, and should then do no better than chance. It fails at p ≤ "
+        f"{rows['alpha'].iloc[0]:g}.",
         wording.scored_columns(findings, rows),
         {
             "With shuffled features": [
@@ -135,16 +136,17 @@ def violins(findings: Findings, bins: pd.DataFrame, name: str) -> Iterator[Block
         series=bins["outcome"],
         target=findings.about(bins, "target"),
     )
-    plots = []
-    for (target, cohort), whole in frame.groupby(["target", "cohort"], sort=False):
+    plots: list[Block] = []
+    for (_, cohort), whole in frame.groupby(["target", "cohort"], sort=False):
         long = whole["row"].nunique() > MOST_VIOLINS
-        for _, part in whole.groupby("analysis" if long else "target", sort=False):
+        for about, part in whole.groupby("analysis" if long else "target", sort=False):
             caption = (
-                f"Models of {target}, scored on {cohort_name(cohort)}: output and confounds by "
-                "true class and outcome. Lines are medians; numbers count people."
+                f"Models of {about}, scored on {cohort_name(cohort)}: output and confounds by "
+                "true class and outcome. Lines are medians, and numbers count people; fewer than "
+                "three are not drawn."
             )
             arguments = {"frame": part, "sides": OUTCOMES}
             plots.append(Plot(f"{name}_{len(plots) + 1}", caption, figures.violins, arguments))
     yield from plots[:1]
     if plots[1:]:
-        yield Fold("The same for the other cohorts and models", [*plots[1:]])
+        yield Fold("The same for the other cohorts and models", plots[1:])

@@ -9,7 +9,7 @@ from confrun.report.figures import planes
 from confrun.report.figures import rows as figures
 from confrun.report.figures.canvas import Plot
 from confrun.report.findings import Findings
-from confrun.report.wording import amount, joined, number
+from confrun.report.wording import amount, joined, listing, number
 
 STAGES = {"before": "Before matching", "after": "After matching"}
 
@@ -64,7 +64,7 @@ def _balance(rows: pd.DataFrame) -> Table:
     records = list(rows.itertuples())
     return tabulate(
         "balance",
-        "The gap between the groups before and after matching.",
+        "The gap between the groups, second minus first, before and after matching.",
         {
             "Cohort": rows["cohort"],
             "Column": [r.column + " (not matched on)" * (not r.matched) for r in records],
@@ -94,8 +94,9 @@ def _pairs(rows: pd.DataFrame) -> Iterator[Block]:
     strata = {"Stratum": rows["stratum"].astype(object).fillna("all")}
     cells = rows["pairs"].map("{:,}".format)
     yield tabulate("pairs", "Pairs in each stratum.", *spread(strata, rows["cohort"], cells))
-    for row in rows[rows["upper_bound"] > rows["pairs"]].itertuples():
+    short = rows[rows["upper_bound"] > rows["pairs"]]
+    for (pairs, most), cohorts in short.groupby(["pairs", "upper_bound"])["cohort"]:
         yield Note(
-            f"The search for {row.cohort} stopped at {row.pairs:,} pairs; no matching has more "
-            f"than {row.upper_bound:,.0f}."
+            f"The search for {listing(cohorts)} stopped at {pairs:,} pairs; no matching has more "
+            f"than {most:,.0f}."
         )

@@ -1,6 +1,6 @@
 """Who was studied? The flow of people, demographics, and the target beside its confounds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pandas as pd
@@ -26,7 +26,7 @@ def section(findings: Findings) -> Section:
 
 
 def _blocks(findings: Findings) -> Iterator[Block]:
-    makers = {
+    makers: dict[str, Callable[[pd.DataFrame], Block]] = {
         "flow": _flow,
         "unscored": _unscored,
         "flags": _flags,
@@ -117,7 +117,7 @@ def _contrasts(rows: pd.DataFrame) -> Table:
     else:
         first, second = "First", "Second"
         names["Groups"] = rows["by"] + ": " + rows["a"] + " against " + rows["b"]
-    caption = "One class or group against the other, on each side of each cohort."
+    caption = "One class or group against the other; d is the first minus the second."
     names["Variable"] = _variables(rows)
     return tabulate("contrasts", caption, names, _tested(rows, first, second))
 

@@ -1,6 +1,7 @@
 """How well does each model predict? Metrics, their nulls, and the predictions themselves."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
@@ -55,10 +56,8 @@ def metric_tables(findings: Findings, metrics: pd.DataFrame) -> Iterator[Table]:
     for target, rows in metrics.groupby("target", sort=False):
         names = wording.scored_columns(findings, rows)
         names |= {"Subgroup": rows["subgroup"]} if by_subgroup else {}
-        cells = [
-            Cell(wording.measured(r.value, r.metric), _under(r.ci_low, r.ci_high, r.p, r.metric))
-            for r in rows.itertuples()
-        ]
+        narrow = rows["metric"].nunique() > 3
+        cells = (_metric(row, narrow) for row in rows.itertuples())
         keys, values = spread(names | {"n": rows["n"]}, rows["metric"].map(METRICS), cells)
         ordered = {"n": keys.pop("n")} | {h: values[h] for h in METRICS.values() if h in values}
         caption = f"Prediction of {target}{' by subgroup' * by_subgroup}, with 95% intervals"
@@ -66,9 +65,14 @@ def metric_tables(findings: Findings, metrics: pd.DataFrame) -> Iterator[Table]:
         yield tabulate("metrics", caption + _positive(findings, rows), keys, ordered)
 
 
-def _under(low: float, high: float, p: float, metric: str) -> str:
-    lines = [] if pd.isna(low) else [wording.interval(low, high, metric)]
-    return "\n".join(lines + ([] if pd.isna(p) else [wording.p_equals(p)])).replace(" ", "\u00a0")
+def _metric(row: Any, narrow: bool) -> Cell:
+    """Put the p-value under the value, and the interval too if columns must be narrow."""
+    value = wording.measured(row.value, row.metric)
+    limits = "" if pd.isna(row.ci_low) else wording.interval(row.ci_low, row.ci_high, row.metric)
+    p = "" if pd.isna(row.p) else wording.p_equals(row.p)
+    if narrow:
+        return Cell(value, f"{limits}\n{p}".strip().replace(" ", "\u00a0"))
+    return Cell(f"{value} {limits}".strip(), p)
 
 
 def _positive(findings: Findings, rows: pd.DataFrame) -> str:
@@ -80,7 +84,7 @@ def _positive(findings: Findings, rows: pd.DataFrame) -> str:
 
 def _scatters(findings: Findings, cells: pd.DataFrame) -> Iterator[Block]:
     frame = cells.rename(columns={"observed": "x", "predicted": "y"})
-    frame = frame.assign(panel=joined(*wording.scored_columns(findings, frame).values()))
+    frame["panel"] = joined(frame["features"], frame["cohort"].map(cohort_name))
     frame["series"] = frame["group"].astype(object).fillna("")
     main = findings.on_main_cohort(frame)
     others: list[Block] = []
@@ -119,20 +123,15 @@ def _curves(
 
 
 def _nulls(findings: Findings, bins: pd.DataFrame) -> Plot:
-    frame = bins.assign(
-        panel=joined(bins["analysis"], bins["metric"].map(METRICS)),
-        row=bins["features"],
-        series=bins["null"].map(NULLS),
-    )
-    caption = (
-        "Performance under each null, and as observed, on the people of the opening table. "
-        "“Chance” shuffles the target"
-        + (
-            "; “confounds kept” preserves its link to them."
-            if "confound" in set(bins["null"])
-            else "."
-        )
-    )
+    metric = bins["metric"].map(METRICS)
+    if bins["features"].nunique() == 1:
+        place = {"panel": joined(findings.about(bins, "target"), metric), "row": bins["analysis"]}
+    else:
+        place = {"panel": joined(bins["analysis"], metric), "row": bins["features"]}
+    frame = bins.assign(**place, series=bins["null"].map(NULLS))
+    caption = "Performance under each null and as observed, on the people of the opening table."
+    if "confound" in set(bins["null"]):
+        caption += " “Confounds kept” shuffles the target but preserves its link to them."
     return Plot("nulls", caption, figures.null_histograms, {"frame": frame})
 
 

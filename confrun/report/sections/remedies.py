@@ -9,7 +9,7 @@ from confrun.report.blocks import Block, Cell, Fold, Note, Section, Table, sprea
 from confrun.report.figures import planes
 from confrun.report.figures.canvas import Plot
 from confrun.report.findings import CV, MODEL, SCORED, Findings
-from confrun.report.summary import with_effect_interval
+from confrun.report.verdicts import with_effect_interval
 from confrun.report.wording import METRICS, cohort_name, estimate, joined, listing
 
 
@@ -61,6 +61,7 @@ def _trade_offs(findings: Findings, metrics: pd.DataFrame) -> Iterator[Block]:
         series=frame["analysis"],
         shape=frame["features"],
     )
+    frame = frame[frame.groupby("panel")["analysis"].transform("nunique") > 1]
     names = (wording.in_sentence(METRICS[metric]) for metric in frame["metric"])
     axes = {
         "xlabel": "Bias (the verdict's effect)",

@@ -52,13 +52,12 @@ class Case:
 
 def examine(case: Case) -> list[tuple[str, pd.DataFrame]]:
     """Return the case's rows of each table."""
-    parts = [*_tests(case)]
+    place = {"analysis": case.analysis, "cohort": case.cohort}
+    parts = [(table, labelled(rows, **place)) for table, rows in _tests(case)]
     for name, model in case.models.items():
         found = [*_binned(case, model), ("subgroup_tests", _subgroup_tests(case, model))]
-        parts += [(table, labelled(rows, features=name)) for table, rows in found]
-    return [
-        (name, labelled(rows, analysis=case.analysis, cohort=case.cohort)) for name, rows in parts
-    ]
+        parts += [(table, labelled(rows, features=name, **place)) for table, rows in found]
+    return parts
 
 
 def labelled(rows: pd.DataFrame, **labels: Any) -> pd.DataFrame:
@@ -120,7 +119,7 @@ def _binned(case: Case, model: Predictions) -> Named:
         yield "roc", binning.roc(people.target, model.score, people.folds)
     if case.calibrated:
         yield "calibration", binning.calibration(people.target, model.probability)
-    yield from (("outcomes", bins) for bins in _outcomes(case, model))
+    yield "outcomes", pd.concat(_outcomes(case, model), ignore_index=True)
 
 
 def _colouring(case: Case) -> pd.DataFrame:
@@ -154,7 +153,10 @@ def _outcomes(case: Case, model: Predictions) -> Iterator[pd.DataFrame]:
         column = np.asarray(column, float)
         for rows in (rows for rows in members if len(rows)):
             width = binning.bin_width(column, VIOLIN_BINS)
-            yield binning.histogram(column[rows.index], rows.assign(variable=name), width)
+            bins = binning.histogram(column[rows.index], rows.assign(variable=name), width)
+            size = bins.groupby([*groups], dropna=False)["count"].transform("sum")
+            bins.loc[size < FEWEST_SHOWN, ["low", "high"]] = np.nan
+            yield bins
 
 
 def _subgroup_tests(case: Case, model: Predictions) -> pd.DataFrame:

@@ -16,9 +16,9 @@ from confrun.stages import match
 from confrun.stages.context import Run
 from confrun.stages.evidence.cases import Case, Named, labelled
 from confrun.stages.evidence.cohorts import private_columns
+from confrun.stages.fitting import leakage
 from confrun.stages.fitting.design import FINAL, units_of
 from confrun.stages.fitting.plan import Plan, Sample
-from confrun.stages.fitting.run_fits import design_of
 from confrun.store.results import Result
 
 NULL_BINS = 30
@@ -105,18 +105,27 @@ class StoredFit:
         return (levels[0], levels[1]) if levels else None
 
     def _training(self) -> People:
-        design = design_of(self.run, self.plan)
-        return self._people(self.plan.train, design.targets.of(design.fold(FINAL))[0][:, 0], None)
+        """Return the training people, with the target that the model was given."""
+        plan = self.plan
+        if not plan.analysis.correct_target:
+            return self._people(plan.train, self._target(plan.people.iloc[plan.train.rows]), None)
+        from confrun.stages.fitting.run_fits import design_of
+
+        design = design_of(self.run, plan)
+        return self._people(plan.train, design.targets.of(design.fold(FINAL))[0][:, 0], None)
+
+    def _target(self, people: pd.DataFrame) -> np.ndarray:
+        target, levels = people[self.plan.analysis.target], self.model.levels
+        return (target == levels[1] if levels else target).to_numpy(float)
 
     def _source(self) -> People:
         """Return the training cohort before matching, with its raw target."""
         analysis, family, levels = self.plan.analysis, self.plan.family, self._levels
         people = self.run.participants.loc[match.source_ids(self.run, analysis.cohort)]
-        target = people[analysis.target]
-        if levels:
-            target = target.astype(object).map({levels[0]: 0.0, levels[1]: 1.0})
+        if levels:  # matching may have left a third class behind
+            people = people[people[analysis.target].isin(levels)]
         families = pd.factorize(people[family])[0] if family else None
-        return People(target.to_numpy(float), people[analysis.audited], levels, families)
+        return People(self._target(people), people[analysis.audited], levels, families)
 
     def _predictions(self, features: str, cohort: str, rows: pd.DataFrame) -> Predictions:
         leaks = self._leakage["leaks"][self._leakage["features"] == features].any()
@@ -134,7 +143,7 @@ class StoredFit:
         yield "analyses", pd.DataFrame([facts | {"remedy": remedy(recipe)}])
         secret = tuple(f"{column}=" for column in private_columns(self.run))
         yield "metrics", metrics[~metrics["subgroup"].fillna("").str.startswith(secret)]
-        yield "leakage", self._leakage
+        yield "leakage", self._leakage.assign(alpha=leakage.ALPHA)
         unscored = self.result.table("exclusions").groupby(["cohort", "reason"], sort=False)
         yield "unscored", unscored.size().reset_index(name="n")
         final = {

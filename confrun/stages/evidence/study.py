@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from confrun.report.findings import Findings, Slices
-from confrun.report.summary import with_summary
+from confrun.report.verdicts import with_summary
 from confrun.stages import fit
 from confrun.stages.context import Run
 from confrun.stages.evidence import weights
@@ -24,7 +24,7 @@ _SHAREABLE = {"kind", "measure", "band_pass", "detrend", "smoothing", "high_pass
 def study_findings(
     run: Run, results: Mapping[str, Result], permutations: Mapping[str, Result | str]
 ) -> Findings:
-    """Run the bias tests and gather all else; `permutations` holds results, or why there is none."""
+    """Run the bias tests and gather the rest. `permutations` holds a result, or why not."""
     plans, study = fit.plans(run), run.study
     fits = {
         name: StoredFit(run, plans[name], results[name], nulls, "current")
@@ -34,7 +34,7 @@ def study_findings(
     }
     sets = {name: features for plan in plans.values() for name, features in plan.features.items()}
     cases = [case for each in fits.values() for case in each.cases()]
-    tasks = [*(case for _, case in cases), *comparable(cases)]
+    tasks: list[Case | list[Case]] = [*(case for _, case in cases), *comparable(cases)]
     parts = [part for found in run.map(_test, tasks, "bias tests") for part in found]
     parts += [part for each in fits.values() for part in each.tables()]
     parts += [*cohort_tables(run), ("flags", _flags(sets))]

@@ -1,0 +1,122 @@
+"""What the figures are drawn from, and that their text fits."""
+
+from itertools import combinations
+from types import SimpleNamespace
+
+import matplotlib.style
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.text import Text
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import roc_auc_score
+
+from confrun.report import binning
+from confrun.report.figures import brain, canvas, planes, rows
+from confrun.report.methods import Methods
+from confrun.stages.evidence.weights import slices_of, weight_tables
+
+rng = np.random.default_rng(0)
+
+
+def test_histograms_are_numpys_on_edges_that_are_no_ones_value():
+    values = rng.normal(1500, 120, 300)
+    width = binning.bin_width(values, 25)
+    bins = binning.histogram(values, pd.DataFrame(index=range(300)), width)
+    counts, _ = np.histogram(values, np.arange(bins["low"].min(), bins["high"].max() + 1, width))
+    assert bins["count"].tolist() == counts[counts > 0].tolist()
+    assert width == 40 and not (bins["low"] % 40).any()
+
+
+def test_curves_agree_with_scikit_learn():
+    observed, folds = rng.integers(2, size=2000), np.arange(2000) % 2
+    score = observed + rng.normal(size=2000) + 5 * folds
+    curve = binning.roc(observed, score, folds)
+    expected = np.mean([roc_auc_score(observed[folds == k], score[folds == k]) for k in (0, 1)])
+    area = np.trapezoid(curve["recall"], curve["false_positive_rate"])
+    assert area == pytest.approx(expected, abs=0.003)
+    probability = rng.random(2000)
+    share, mean = calibration_curve(observed, probability, n_bins=8, strategy="quantile")
+    bins = binning.calibration(observed, probability)
+    np.testing.assert_allclose(bins[["share_positive", "probability"]].T, [share, mean])
+
+
+def weights(z):
+    return pd.DataFrame({"name": "x", "weight": z, "permutation_z": z, "significant": abs(z) > 4})
+
+
+def one_hot_slices(flip):
+    """A weight at x = -8, y = 6, z = 10 mm, in an image stored left to right or right to left."""
+    affine = np.diag([2.0 * flip, 2, 2, 1])
+    affine[:3, 3] = [-10 * flip, -10, -10]
+    z = np.zeros((11, 11, 14))
+    z[5 - 4 * flip, 8, 10] = 5
+    features = SimpleNamespace(to_image=lambda v: nib.Nifti1Image(v.reshape(z.shape), affine))
+    return slices_of(features, weights(z.ravel()))
+
+
+@pytest.mark.parametrize("flip", [1, -1])
+def test_a_weight_in_the_left_front_is_drawn_there(flip):
+    cuts = one_hot_slices(flip)
+    ((cut, front, right),) = np.argwhere(cuts.significant)
+    assert (cuts.heights[cut], front, right, cuts.z[cut, front, right]) == (10, 8, 1, 5)
+
+
+def test_an_edge_joins_the_regions_that_nilearn_would_name():
+    from nilearn.connectome import sym_matrix_to_vec
+
+    matrix = np.zeros((6, 6))
+    matrix[4, 1] = matrix[1, 4] = 9
+    table = weights(sym_matrix_to_vec(matrix, discard_diagonal=True))
+    features = SimpleNamespace(kind="connectivity", measure="tangent", values=matrix)
+    edges = dict(weight_tables("rest", features, {"a": table}))["edges"]
+    assert edges[["first", "second"]].to_numpy().tolist() == [[4, 1]]
+
+
+def crowded():
+    """Four analyses of six models on four cohorts, with long names."""
+    names = [[f"{kind} with a rather long name {k}" for k in range(n)] for kind, n in SIZES]
+    frame = pd.MultiIndex.from_product(names, names=["panel", "row", "series"]).to_frame(False)
+    value = rng.random(len(frame))
+    return frame.assign(value=value, ci_low=value - 0.1, ci_high=value + 0.1, x=value, y=value)
+
+
+SIZES = (("analysis", 4), ("features", 6), ("cohort", 4))
+EDGES = pd.DataFrame({"panel": ["a", "b"], "first": 9, "second": 2, "z": 1, "significant": True})
+DRAWINGS = {
+    "forest": lambda: rows.forest(crowded(), "Partial correlation of score and confound"),
+    "curves": lambda: planes.curves(crowded(), "False positive rate", "Recall"),
+    "slices": lambda: brain.slices({"one": one_hot_slices(1), "two": one_hot_slices(-1)}),
+    "connectome": lambda: brain.connectome(
+        EDGES,
+        pd.Series(np.repeat([f"Ventral attention {k}" for k in range(9)], [30] * 3 + [2] * 6)),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", DRAWINGS)
+def test_no_label_is_clipped_or_overlaps_another(name):
+    with matplotlib.style.context(["default", canvas.STYLE]):
+        figure = DRAWINGS[name]()
+        renderer = FigureCanvasAgg(figure).get_renderer()
+        figure.draw(renderer)
+        ticks = {
+            label
+            for ax in figure.axes
+            for axis in (ax.xaxis, ax.yaxis)
+            for tick in [*axis.majorTicks, *axis.minorTicks]
+            for label in (tick.label1, tick.label2)
+        }
+        texts = [t for t in figure.findobj(Text) if t.get_text() and t not in ticks]
+        boxes = {text: text.get_window_extent(renderer).padded(-0.5) for text in texts}
+    assert len(boxes) > 8
+    for text, box in boxes.items():
+        assert figure.bbox.count_contains(box.corners()) == 4, text
+    assert not [(a, b) for a, b in combinations(boxes, 2) if boxes[a].overlaps(boxes[b])]
+
+
+def test_names_stay_text_in_markdown():
+    text = Methods([("Models", "gray_matter <script> $x$ *a* _b_ [c](d)\n# e")]).markdown()
+    assert r"gray_matter \<script\> \$x\$ \*a\* \_b\_ \[c\](d) \# e" in text
