@@ -76,6 +76,10 @@ def transform(affine: np.ndarray, points: np.ndarray) -> np.ndarray:
     return affine[:3, :3] @ points + affine[:3, 3:]
 
 
+def _is_gzipped(proxy: ArrayProxy) -> bool:
+    return str(proxy.file_like).lower().endswith((".gz", ".mgz"))
+
+
 class Image:
     """A volume or CIFTI file as a sequence of flat frames; x runs fastest within a volume.
 
@@ -86,7 +90,8 @@ class Image:
         self.path = path
         with reading(path, "an image"):
             cifti = nib.Cifti2Image.path_maybe_image(path)[0]
-            self.source: Any = Cifti(path) if cifti else nib.load(path)
+            load: Any = Cifti if cifti else nib.load
+            self.source = load(path)
             self.grid = None if cifti else self._read_grid()
             self.grayordinates = self.source.grayordinates() if cifti else np.empty(0, np.int64)
         shape: tuple[int, ...] = self.source.shape
@@ -140,16 +145,15 @@ class Image:
             proxy = self.source.dataobj
             if self.grid is None:
                 yield from np.asanyarray(proxy)
-            elif type(proxy) is ArrayProxy:
+            elif type(proxy) is ArrayProxy and (self.count > 1 or _is_gzipped(proxy)):
                 yield from self._stream(proxy)
-            else:
-                yield from np.asanyarray(proxy).reshape(self.size, -1, order="F").T
+            else:  # nibabel maps a plain file into memory, which spares a copy
+                yield from np.asarray(proxy).reshape(self.size, -1, order="F").T
 
     def _stream(self, proxy: ArrayProxy) -> Iterator[np.ndarray]:
-        name = str(proxy.file_like)
-        opener: Any = igzip.open if name.lower().endswith((".gz", ".mgz")) else ImageOpener
+        opener: Any = igzip.open if _is_gzipped(proxy) else ImageOpener
         length = self.size * proxy.dtype.itemsize
-        with opener(name, "rb") as stream:
+        with opener(proxy.file_like, "rb") as stream:
             stream.seek(proxy.offset)
             for number in range(self.count):
                 raw = stream.read(length)

@@ -17,16 +17,17 @@ class AxisProduct:
 
     def __init__(self, matrices: list[np.ndarray], picked: list[np.ndarray] | None = None) -> None:
         """`picked` holds the wanted voxels' coordinates in the result; default: all of it."""
-        self._x, self._y, z = (matrix.astype(np.float32) for matrix in matrices)
-        # The first product reads the whole frame. Its matrix is a narrow band, so sparse is faster.
-        self._z = sparse.csr_array(z) if z.shape[1] > 32 else z
+        self._x, y, z = (matrix.astype(np.float32) for matrix in matrices)
+        # The matrices are narrow bands, so sparse products are faster where whole rows are mixed.
+        self._z = sparse.csr_array(z)
+        self._y = sparse.block_diag([sparse.csr_array(y)] * len(z), format="csr")
         shape = [len(matrix) for matrix in matrices]
         self._pick = None if picked is None else np.ravel_multi_index(picked, shape, order="F")
 
     def __call__(self, frame: np.ndarray) -> np.ndarray:
         planes = self._z @ frame.reshape(self._z.shape[1], -1)
-        rows = self._y @ planes.reshape(len(planes), self._y.shape[1], -1)
-        result = (rows.reshape(-1, self._x.shape[1]) @ self._x.T).ravel()
+        rows = self._y @ planes.reshape(self._y.shape[1], -1)
+        result = (rows @ self._x.T).ravel()
         return result if self._pick is None else result.take(self._pick)
 
 

@@ -107,6 +107,22 @@ def test_every_bad_file_is_listed_after_the_rest_is_done(lab, maps, reads):
     assert "no one has usable files" in lab.refusal("ag", {"missing_files": "exclude"}, **SPEC)
 
 
+def test_a_plain_image_that_is_cut_short_is_refused(lab, maps):
+    lab.image("a.nii", maps["a"])
+    (lab.folder / "a.nii").write_bytes((lab.folder / "a.nii").read_bytes()[:-8])
+    assert "cut short" in lab.refusal(**SPEC | {"images": "{id}.nii"})
+
+
+def test_a_new_measure_reads_no_run_again(lab, monkeypatch):
+    np.savetxt(lab.folder / "a.txt", lab.rng.standard_normal((30, 3)) * [1, 10, 100])
+    spec = {"kind": "connectivity", "runs": "{id}.txt"}
+    assert lab.one(**spec).values[0, 0, 2, 2] > 1000
+    monkeypatch.delattr(Reader, "read")
+    np.testing.assert_allclose(
+        np.diag(lab.one(**spec, measure="correlation").values[0, 0]), 29 / 30
+    )
+
+
 def test_workers_change_nothing_and_get_no_matrix(lab, maps):
     one = lab.extract({"x": SPEC}, "abcdef")["x"]
     two = lab.extract({"y": SPEC}, "fedcba", jobs=2)["y"]

@@ -72,6 +72,7 @@ def test_bids_events_equal_three_column_files(lab, scans):
     bids = SPEC | {"runs": [run | {"events": "events.tsv"} for run in RUNS], "conditions": []}
     sets = lab.extract({"fsl": SPEC, "bids": bids})
     np.testing.assert_allclose(sets["bids"].values, sets["fsl"].values, rtol=1e-6)
+    assert "only in case" in lab.refusal(**bids | {"conditions": ["lh", "RH"]})
     assert "has no event of lhh. Closest: lh." in lab.refusal(**bids | {"contrast": "lhh"})
 
 
