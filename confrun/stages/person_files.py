@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -13,9 +12,6 @@ from confrun.errors import InputError, some
 from confrun.study.features import Place, Reads
 from confrun.study.load import StudyFile
 from confrun.study.paths import fill_all
-
-if TYPE_CHECKING:
-    from confrun.stages.context import Run
 
 Files = dict[Place, str]
 """One person's paths, by the place of their pattern in the entry."""
@@ -95,14 +91,3 @@ def fixed_files(file: StudyFile, entry: Reads, *at: str) -> Files:
     if absent:
         raise InputError(*absent)
     return files
-
-
-def missing_files(run: "Run", people: pd.DataFrame | None = None) -> dict[str, dict[str, str]]:
-    """Who lacks what, by entry such as `features.rest`, for the entries where anyone does."""
-    people = run.participants if people is None else people
-    entries: dict[str, Reads] = {
-        **{f"participants.derive.{name}": d for name, d in run.study.participants.derive.items()},
-        **{f"features.{name}": spec for name, spec in run.study.features.items() if spec.lines()},
-    }
-    missing = {name: locate(run.file, entry, people).missing for name, entry in entries.items()}
-    return {name: lacking for name, lacking in missing.items() if lacking}

@@ -12,7 +12,7 @@ from confrun.imaging.flags import flag_people
 from confrun.stages import extract
 from confrun.stages.context import read_run
 from confrun.stages.extraction.readers import Reader
-from confrun.stages.person_files import missing_files
+from confrun.stages.person_files import locate
 from confrun.store import digests
 from confrun.study.load import load_study
 
@@ -97,9 +97,8 @@ def test_every_bad_file_is_listed_after_the_rest_is_done(lab, maps, reads):
     lab.text("d.nii.gz", "<html>Access denied</html>")
     message = lab.refusal("abcdefg", **SPEC)
     assert [p for p in "abcdefg" if f"x, {p}: " in message] == list("abcdg")
-    assert list(missing_files(read_run(load_study(lab.folder / "study.yaml")))["features.x"]) == [
-        "g"
-    ]
+    run = read_run(load_study(lab.folder / "study.yaml"))
+    assert list(locate(run.file, run.study.features["x"], run.participants).missing) == ["g"]
     features = lab.one("abcdefg", {"missing_files": "exclude"}, **SPEC)
     assert (features.ids, list(features.excluded)) == (["e", "f"], list("abcdg"))
     assert reads.count("e") == 1
