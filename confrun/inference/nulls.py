@@ -14,6 +14,7 @@ from confrun.inference.regression import (
     expit,
     flexible_terms,
     is_category,
+    linear_terms,
     logistic_weights,
     residuals,
     span,
@@ -225,13 +226,21 @@ class _PairSwaps:
     ) -> None:
         self.target, self.swapped = target, target.reshape(-1, 2)[:, ::-1].ravel()
         self.chains = _chains(families)
-        terms = flexible_terms(confounds) if confounds else np.empty((len(target), 0))
+        loose = [column for column in confounds if not _is_matched(column)]
+        blocks = [flexible_terms(loose) if loose else np.empty((len(target), 0))]
+        terms = np.hstack(blocks + [*map(linear_terms, filter(_is_matched, confounds))])
         self.fit = _Latent(terms[1::2] - terms[::2], np.ones(len(self.chains)))
         self.movable = np.repeat(self.fit.uncertain, 2)
 
     def sample(self, stream: np.random.Generator, draws: int) -> np.ndarray:
         noise = stream.logistic(size=(draws, self.chains.max() + 1)).take(self.chains, axis=1)
         return np.where(np.repeat(self.fit.values(noise) > 0, 2, axis=1), self.target, self.swapped)
+
+
+def _is_matched(column: np.ndarray) -> bool:
+    """Say whether partners are so close in a confound that a curve would only fit the matching."""
+    gaps = column[1::2] - column[::2]
+    return not gaps.any() if is_category(column) else np.mean(gaps**2) < column.var() / 4
 
 
 def _chains(families: np.ndarray) -> np.ndarray:

@@ -118,6 +118,12 @@ def test_no_one_can_move_when_the_confound_determines_the_target(target, column,
     assert confound_null(target, BOTH[[column]], **keys).movable == 0
 
 
+def test_closely_matched_pairs_can_swap_though_matching_left_a_pattern_in_their_gaps():
+    middle = np.linspace(-2, 2, N // 2)[PAIRS]
+    tiv = middle + 0.02 * LABELS * np.sign(middle)
+    assert confound_null(LABELS, pd.DataFrame({"tiv": tiv}), classes=True, pairs=PAIRS).movable == 1
+
+
 def test_p_value_counts_the_real_value_and_ties():
     draws = np.array([0.1, 0.1 + 0.2, 0.5, np.nan])
     assert p_value(0.3, draws, higher=True) == p_value(0.3, draws, higher=False) == 3 / 4
