@@ -1,6 +1,6 @@
 """Both shipped configs, unchanged but for their folder, on simulated studies of the papers' sizes.
 
-`python -m benchmarks papers` runs every stage afresh. Set CONFRUN_PAPERS to a folder with 15 GB
+`python -m benchmarks papers` runs every stage afresh. Set CONFRUN_PAPERS to a folder with 30 GB
 free to keep the simulated studies. With it, `python -m benchmarks.papers hcp extract match` runs
 single stages and keeps their results there too, so a stage that is current takes no time.
 """
@@ -75,17 +75,28 @@ def _cohort_sizes(name: str, results: Path) -> list[Figure]:
 
 
 def _pattern(name: str, results: Path) -> list[Figure]:
-    """Return each model's performance and verdict on each test set."""
-    summary = read_table(results / "report/tables/summary.tsv")
-    return [
+    """Return each model's performance and verdict on each test set, and how alike weights are."""
+    tables, model = results / "report/tables", ["analysis", "features", "cohort"]
+    metrics = read_table(tables / "metrics.tsv")
+    main = metrics[metrics["subgroup"].isna() & metrics["metric"].isin(["r2", "balanced_accuracy"])]
+    pvalues = read_table(tables / "pvalues.tsv")[[*model, "metric", "p"]]
+    verdicts = read_table(tables / "verdicts.tsv")
+    found = main.merge(pvalues, how="left").merge(verdicts, on=model, suffixes=("_metric", ""))
+    rows = [
         Figure(
             f"{name}: {row.analysis}, {row.features}, on {row.cohort}",
-            f"{row.metric} {row.value:.3f}" + ("" if pd.isna(row.p) else f", p = {row.p:.2g}"),
+            f"{row.metric} {row.value:.3f}"
+            + ("" if pd.isna(row.p_metric) else f", p = {row.p_metric:.2g}"),
             f"{row.confound}: {row.verdict}, {row.effect:+.2f} "
-            f"({row.effect_low:+.2f} to {row.effect_high:+.2f})",
+            f"({row.ci_low:+.2f} to {row.ci_high:+.2f})",
         )
-        for row in summary.itertuples()
+        for row in found.itertuples()
     ]
+    if name == "hcp":
+        alike = read_table(tables / "weight_correlations.tsv").query("a == 'strength' & b == 'sex'")
+        value = ", ".join(f"{row.features} {row.rho:.2f}" for row in alike.itertuples())
+        rows.append(Figure("hcp: weights for strength against sex", value, "Spearman's rho"))
+    return rows
 
 
 @click.command()

@@ -34,13 +34,15 @@ class Demo:
             text = re.sub(rf"(?m)^( +{key}): \d+", rf"\1: {value}", text)
         if not _can_fit_tensors():
             text = re.sub(r"(?s)    kind: diffusion\n.*?(?=    atlas:)", READY_FA, text)
-        return MARK + text
+        return f"{MARK}# They are fewer and smaller than the comments below say.\n\n{text}"
 
 
 DEMOS = (
     Demo(
         "hcp",
-        partial(write_hcp, related=150, unrelated=75, voxel_size=18, mask_voxel_size=10),
+        partial(
+            write_hcp, related=200, unrelated=75, voxel_size=18, mask_voxel_size=10, parcels=30
+        ),
         {"draws": 200, "bootstraps": 200},
     ),
     Demo(

@@ -20,6 +20,7 @@ def write_hcp(
     mask_voxel_size: float = 2,
     tr: float = 2.88,
     rest_frames: int = 150,
+    parcels: int = 122,
     seed: int = 0,
 ) -> pd.DataFrame:
     """Write the folder that configs/hcp_strength.yaml reads, and return who is in it.
@@ -31,7 +32,8 @@ def write_hcp(
     save(folder / "unrestricted.csv", open_table(people, seed).to_csv())
     save(folder / "restricted.csv", restricted_table(people).to_csv())
     grid = Grid(voxel_size)
-    rest, diffusion = Rest(people, grid, tr, rest_frames, seed), Diffusion(people, grid, seed)
+    rest = Rest(people, grid, tr, rest_frames, parcels, seed)
+    diffusion = Diffusion(people, grid, seed)
     _write_atlases(folder / "atlases", rest, diffusion, Grid(mask_voxel_size))
     scans: dict[str, Rest | Motor | Diffusion] = {
         "no_rest": rest,

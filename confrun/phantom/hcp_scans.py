@@ -13,7 +13,7 @@ from confrun.seeds import generator
 
 RESULTS = "MNINonLinear/Results"
 BASELINE, FRAME_NOISE = 10_000, 30
-PARCELS, TRACTS = 122, 48
+TRACTS = 48
 NETWORKS = (
     *("visual", "somatomotor", "dorsal attention", "ventral attention", "limbic"),
     *("frontoparietal", "default", "subcortical", "cerebellar"),
@@ -38,24 +38,26 @@ def _scan(signal: NDArray, stream: np.random.Generator) -> NDArray[np.int16]:
 class Rest:
     """Two runs in which parcels of one network move together, with each person's own edges."""
 
-    def __init__(self, people: pd.DataFrame, grid: Grid, tr: float, frames: int, seed: int) -> None:
+    def __init__(
+        self, people: pd.DataFrame, grid: Grid, tr: float, frames: int, count: int, seed: int
+    ) -> None:
         self.grid, self.tr, self.frames, self.seed = grid, tr, frames, seed
         self.brain = grid.radius <= 1
-        self.parcels = grid.parcels(self.brain, PARCELS)
-        self.networks = np.arange(PARCELS) % len(NETWORKS)
-        self.edges = np.tril_indices(PARCELS, -1)
+        self.parcels = grid.parcels(self.brain, count)
+        self.networks = np.arange(count) % len(NETWORKS)
+        self.edges = np.tril_indices(count, -1)
         self.signal = modality(people, "resting_state", len(self.edges[0]), seed)
         together = self.networks[:, None] == self.networks
-        self.average = np.linalg.cholesky(0.7 * np.eye(PARCELS) + 0.3 * together)
+        self.average = np.linalg.cholesky(0.7 * np.eye(count) + 0.3 * together)
 
     def write(self, folder: Path, person: int) -> None:
         """Write the first session's runs; every 50th person has only the second session's."""
-        own = np.zeros((PARCELS, PARCELS))
+        own = np.zeros_like(self.average)
         own[self.edges] = EDGE_SD * self.signal.features(person)
-        mixing = self.average @ (np.eye(PARCELS) + (own + own.T) / 2)
+        mixing = self.average @ (np.eye(len(own)) + (own + own.T) / 2)
         stream = generator(self.seed, "phantom rest", person)
         for direction in ("LR", "RL"):
-            series = BASELINE + 100 * mixing @ stream.standard_normal((PARCELS, self.frames))
+            series = BASELINE + 100 * mixing @ stream.standard_normal((len(own), self.frames))
             values = _scan(series.astype(np.float32)[self.parcels], stream)
             run = f"rfMRI_REST{2 if person % 50 == 49 else 1}_{direction}"
             image = self.grid.image(self.brain, values, self.tr)

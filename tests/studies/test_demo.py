@@ -5,15 +5,17 @@ from functools import partial
 
 import nibabel as nib
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
+from sklearn.metrics import roc_auc_score
 
 from confrun.cli import demo
 from confrun.study.templates import template
 
 COARSE = {"voxel_size": 20, "mask_voxel_size": 20}
 TINY = {
-    "hcp": ({"related": 40, "unrelated": 20}, {"draws": 19, "bootstraps": 20}),
+    "hcp": ({"related": 40, "unrelated": 20, "parcels": 12}, {"draws": 19, "bootstraps": 20}),
     "cat12": ({"pool": 400, "sites": 1}, {"trials": 12, "outer_folds": 2, "draws": 99}),
 }
 
@@ -58,8 +60,8 @@ def test_the_demo_names_two_reports_that_say_they_are_simulated(finished, hcp, c
         assert "simulated" in page.read_text(encoding="utf-8")
 
 
-def test_hcp_has_the_papers_features_and_drops_the_incomplete(hcp):
-    counts = {"gray_matter": 155, "white_matter": 48, "resting_state": 7381, "left_hand": 195}
+def test_hcp_has_every_feature_and_drops_the_incomplete(hcp):
+    counts = {"gray_matter": 155, "white_matter": 48, "resting_state": 66, "left_hand": 195}
     assert {name: len(hcp.table(f"extract/{name}/features")) for name in counts} == counts
     roles = hcp.table("match/members")["role"].value_counts().to_dict()
     assert roles == {"train": 40, "test": 20}
@@ -79,9 +81,14 @@ def test_hcp_recovers_the_planted_fa(hcp):
 def test_hcp_predicts_strength_through_sex(hcp):
     stack = {"cohort": "hcp", "features": "stack"}
     assert hcp.metric("sex", "auc", **stack) > 0.8
-    assert hcp.metric("strength_corrected", "r2", **stack) < 0.1
-    gray = {"cohort": "hcp", "features": "gray_matter"}
-    assert hcp.metric("strength", "r2", **gray) > hcp.metric("strength_corrected", "r2", **gray)
+    # R² on 20 people is mostly noise, so ask how well predicted strength tells the sexes apart.
+    sex = pd.read_csv(hcp.path.parent / "hcp/unrestricted.csv", dtype=str, index_col=0)["Gender"]
+    sex.index = sex.index.astype(str)
+    auc = {}
+    for name in ("strength", "strength_corrected"):
+        rows = hcp.table(f"fit/{name}/predictions", **stack)
+        auc[name] = roc_auc_score(sex[rows["participant_id"]] == "M", rows["score"])
+    assert auc["strength"] > 0.8 > auc["strength_corrected"]
     assert len(hcp.table("permute/strength/pvalues", metric="r2")) == 6
 
 

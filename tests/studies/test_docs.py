@@ -1,0 +1,84 @@
+"""The manual's examples, taken from its pages word for word."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+from confrun.study.load import load_study
+from confrun.study.templates import template
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def page(name):
+    return (DOCS / f"{name}.md").read_text(encoding="utf-8")
+
+
+def blocks(name, *languages):
+    """Return (language, text) for each of a page's code blocks in these languages."""
+    found = re.findall(r"(?ms)^```(\w*)\n(.*?)^```$", page(name))
+    return [(language, text) for language, text in found if language in languages]
+
+
+def test_the_tutorial_gives_what_it_promises(cli, real_data, study_at, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    study = study_at(tmp_path / "study.yaml")
+    for language, text in blocks("tutorial", "text", "yaml", "sh"):
+        for line in text.splitlines():
+            if language == "text":
+                shutil.copyfile(real_data / "aomic" / line, line)
+            elif language == "yaml":
+                with study.path.open("a", encoding="utf-8") as stream:
+                    print(line, file=stream)
+            else:
+                program, *arguments = shlex.split(line)
+                status, output = cli(*arguments)
+                assert (program, status) == ("confrun", 0), output
+
+    for path in re.findall(r"`(results/[^`]+)`", page("tutorial")):
+        assert Path(path).is_file()
+    assert len(study.table("extract/cortex/features")) == 4 * 34
+    assert len(study.table("match/exclusions", cohort="everyone")) == 1
+    row = r"(?m)^\| `(\w+)` \| (\d+) \| ([\d.]+) \| ([-\d.]+) \| `(\w+)` \|$"
+    promised = re.findall(row, page("tutorial"))
+    assert len(promised) == 3
+    for analysis, people, accuracy, effect, verdict in promised:
+        found = study.verdict(analysis, "eTIV")
+        assert (found.n, found.verdict) == (int(people), verdict)
+        assert round(found.effect, 1) == float(effect)
+        assert round(study.metric(analysis, "balanced_accuracy"), 1) == float(accuracy)
+
+
+def test_the_simulation_example_writes_three_studies(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ((_, code),) = blocks("simulation", "python")
+    exec(code, {})
+    for written in ("tables/features.tsv", "hcp/restricted.csv", "cat12/participants.tsv"):
+        assert Path(written).is_file()
+
+
+@pytest.mark.parametrize("name", ["hcp", "cat12"])
+def test_a_how_to_sets_the_folder_that_its_config_reads(cli, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    ((_, script),) = blocks(name, "sh")
+    export, init, *later = map(shlex.split, script.splitlines())
+    variable, folder = export[1].split("=")
+    monkeypatch.setenv(variable, folder)
+    assert cli(*init[1:]).status == 0
+    assert load_study(init[-1]).root == Path(folder)
+    for command in later:  # they get as far as the data, which are not here
+        status, output = cli(*command[1:])
+        assert status == 2
+        assert folder in output
+
+
+def test_the_hcp_network_maps_fit_into_its_config(tmp_path):
+    ((_, text),) = blocks("hcp", "yaml")
+    path = tmp_path / "study.yaml"
+    path.write_text(template("hcp"), encoding="utf-8")
+    study = load_study(path, {"features": {"resting_state": yaml.safe_load(text)}})
+    assert len(study.settings.features["resting_state"].networks) == 9
