@@ -28,17 +28,19 @@ class Table:
     keys: int = 1
     folded: bool = False
 
-    def rows(self) -> Iterator[tuple[bool, list[str], list[Cell]]]:
-        """Yield whether each row opens a group, its names less those just given, and its cells."""
+    def rows(self) -> Iterator[tuple[int, list[str], list[Cell]]]:
+        """Yield how many of each row's names repeat the row above, its names, and its cells."""
         above: tuple[Any, ...] = (None,) * self.keys
         for row in self.cells.itertuples(index=False, name=None):
             same = next((k for k in range(self.keys - 1) if row[k] != above[k]), self.keys - 1)
-            names = [""] * same + [str(name) for name in row[same : self.keys]]
-            rest = [
-                cell if isinstance(cell, Cell) else Cell(str(cell)) for cell in row[self.keys :]
-            ]
-            yield not same, names, rest
+            yield same, [*map(str, row[: self.keys])], [*map(_as_cell, row[self.keys :])]
             above = row
+
+
+def _as_cell(value: Cell | int | str) -> Cell:
+    if isinstance(value, Cell):
+        return value
+    return Cell(value if isinstance(value, str) else f"{value:,}")
 
 
 def tabulate(

@@ -11,7 +11,7 @@ from confrun.report.findings import MODEL, Findings
 from confrun.report.verdicts import FLAGGED, leading_verdicts
 from confrun.report.wording import listing, number
 
-MOST_CONFOUNDS_ABREAST = 3
+MOST_CONFOUNDS_ABREAST, MOST_MODELS_ABREAST = 3, 8
 _PREDICATES = {
     "biased": ("is biased by {}", "are biased by {}"),
     "overcorrected": ("is overcorrected for {}", "are overcorrected for {}"),
@@ -95,7 +95,8 @@ def overview(findings: Findings) -> Table:
     columns |= _verdict_columns(findings, rows)
     key.append(
         f"Beside each verdict (α = {findings.alpha:g}) stands its size: the partial correlation of "
-        "score and confound, given the target. No evidence of bias is not proof of none."
+        "score and confound, given the target. No evidence is no proof: “could detect” gives "
+        "the smallest size that this many people would show with 80% power."
     )
     caption = " ".join(filter(None, key))
     models = wording.model_columns(findings, rows)
@@ -110,10 +111,10 @@ def overview(findings: Findings) -> Table:
 def _verdict_columns(findings: Findings, rows: pd.DataFrame) -> dict[str, Any]:
     """Give each confound a column where that fits, and otherwise show the gravest verdict."""
     verdicts = leading_verdicts(findings)
-    confounds, everyone = verdicts["confound"].nunique(), len(verdicts.drop_duplicates(MODEL))
-    if everyone == len(rows) and confounds <= (
-        MOST_CONFOUNDS_ABREAST if len(verdicts) > everyone else 1
-    ):
+    confounds = verdicts["confound"].nunique()
+    audited = len(verdicts.drop_duplicates(MODEL))
+    few = confounds <= MOST_CONFOUNDS_ABREAST and audited <= MOST_MODELS_ABREAST
+    if audited == len(rows) and (confounds == 1 or (few and len(verdicts) > audited)):
         cells = (verdict_cell(r, _elsewhere(findings, r)) for r in verdicts.itertuples())
         return spread(dict(verdicts[MODEL].items()), "Verdict on " + verdicts["confound"], cells)[1]
     remarks = ([*_other_confounds(verdicts, r), _elsewhere(findings, r)] for r in rows.itertuples())

@@ -65,7 +65,8 @@ def read_predictions(
         raise InputError(*problems)
     problems += _repeats(text, columns, source)
     text = pd.DataFrame({name: text[headers[name]] for name in columns.used})
-    typed, levels = {}, None
+    typed: dict[str, pd.Series] = {}
+    levels = None
     with collected(problems):
         typed, levels = _outcomes(text, columns, positive, source)
     for name in columns.used:

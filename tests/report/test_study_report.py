@@ -10,7 +10,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from confrun.stages.context import read_run
+from confrun.stages.report import stored
 from confrun.store.tables import read_table
+from confrun.study.load import load_study
 
 
 def table(report, name):
@@ -139,6 +142,10 @@ def test_the_methods_describe_what_ran(report):
     assert "edge of the searched range for strength" in words(report)
 
 
+def test_check_knows_that_the_report_is_current(study):
+    assert stored(read_run(load_study(study)))["report"] is not None
+
+
 def test_stale_or_missing_permutations_leave_no_number(cli, study, tmp_path, undrawn):
     copy = shutil.copytree(study.parent, tmp_path / "copy")
     report = copy / "results" / "study" / "report"
@@ -153,3 +160,27 @@ def test_stale_or_missing_permutations_leave_no_number(cli, study, tmp_path, und
     written = (report / "index.html").stat().st_mtime_ns
     assert cli("report", copy / "study.yaml", "--jobs", 1).status == 0
     assert (report / "index.html").stat().st_mtime_ns == written
+
+
+def test_a_leaking_model_gets_no_clean_verdict(cli, tmp_path, undrawn):
+    rng = np.random.default_rng(0)
+    noise = pd.DataFrame(rng.integers(2, size=(200, 8))).add_prefix("x")
+    ill = np.arange(200) % 2
+    clinic = np.where(rng.random(200) < 0.1, 1 - ill, ill)
+    everyone = noise.assign(ill=ill, clinic=clinic, age=rng.normal(40, 9, 200))
+    everyone.to_csv(tmp_path / "all.csv", index_label="participant_id")
+    (tmp_path / "study.yaml").write_text(
+        """
+        participants: {tables: [all.csv]}
+        features: {noise: {kind: table, columns: ["x*"]}}
+        analyses:
+          tree: {target: ill, model: DecisionTreeClassifier, steps: [correct], outer_folds: 3,
+                 correct_for: [clinic], confounds: [age]}
+        """
+    )
+    status, output = cli("report", tmp_path / "study.yaml", "--jobs", 1)
+    assert status == 0, output
+    report = tmp_path / "results" / "study" / "report"
+    assert "The leakage check failed for tree" in words(report)
+    assert "no_evidence" not in set(table(report, "verdicts")["verdict"])
+    assert "leakage check" in table(report, "verdicts").set_index("confound")["reason"]["age"]

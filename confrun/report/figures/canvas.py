@@ -102,7 +102,7 @@ def styles(series: Iterable[str]) -> dict[str, dict[str, Any]]:
 
 
 def keys(looks: Mapping[str, dict[str, Any]], **common: Any) -> dict[str, Artist]:
-    """Return legend entries for the named series."""
+    """Return legend entries for the series that have a name."""
     return {name: Line2D([], [], **common | look) for name, look in looks.items() if name}
 
 
@@ -157,9 +157,10 @@ def panels(
 
 
 def _panel(figure: Figure, box: tuple[float, float, float, float], title: str) -> Axes:
+    width = box[2] * figure.get_figwidth()
     ax = figure.add_axes(box)
     ax.set_title(title, pad=5)
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    for axis, ticks in ((ax.xaxis, 5 if width > 1.6 else 3), (ax.yaxis, 5)):
+        axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
         axis.set_label_coords(0, 0)  # spares measuring every tick to place an empty label
     return ax

@@ -87,7 +87,7 @@ def null_histograms(frame: pd.DataFrame) -> Figure:
     looks = canvas.styles(frame["series"])
     legend: dict[str, Artist] = {k: Patch(color=v["color"], alpha=0.6) for k, v in looks.items()}
     legend["Observed"] = Line2D([], [], color=canvas.INK, marker="|", markersize=9, mew=2, ls="")
-    figure, parts = _rows(frame, 0.36, "", legend, columns=4)
+    figure, parts = _rows(frame, 0.36, "", legend)
     for ax, part in parts:
         height = part["count"] / part.groupby(["row", "series"])["count"].transform("max")
         bars = _boxes(part["low"], part["high"], part["y"] + 0.42, part["y"] + 0.42 - 0.8 * height)
@@ -100,15 +100,17 @@ def null_histograms(frame: pd.DataFrame) -> Figure:
 
 
 def _rows(
-    frame: pd.DataFrame, height: float, xlabel: str, legend: Mapping[str, Artist], columns: int = 3
+    frame: pd.DataFrame, height: float, xlabel: str, legend: Mapping[str, Artist]
 ) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
     """Lay out panels that share their rows; return each with its data and the rows' `y`."""
     y, names = pd.factorize(frame["row"])
     labels = [canvas.shorten(name) for name in names]
     parts = dict(list(frame.assign(y=y).groupby("panel", sort=False)))
+    left = max(0, canvas.text_width(labels) - 0.15)
+    columns = max(1, min(4, int((canvas.WIDTH - canvas.RIGHT - left) / 1.45)))
     figure, axes = canvas.panels(
         list(parts), columns=columns, height=height * len(labels) + 0.05, widest=4.2, gutter=0.35,
-        left=max(0, canvas.text_width(labels) - 0.15), xlabel=xlabel, legend=legend,
+        left=left, xlabel=xlabel, legend=legend,
     )  # fmt: skip
     even = np.arange(0, len(labels), 2)
     bands = _boxes(0 * even, 0 * even + 1, even - 0.5, even + 0.5)

@@ -65,7 +65,13 @@ def _variance(findings: Findings, rows: pd.DataFrame) -> Table:
 
 
 def _baseline(rows: pd.DataFrame) -> Table:
-    names = {"Analysis": rows["analysis"], "Scored on": rows["cohort"].map(cohort_name)}
+    """Give analyses with the same target and people, and so the same results, one set of rows."""
+    alike: dict[str, list[str]] = {}
+    for analysis, own in rows.groupby("analysis", sort=False):
+        alike.setdefault(own.drop(columns="analysis").to_csv(index=False), []).append(analysis)
+    labels = {analyses[0]: wording.listing(analyses) for analyses in alike.values()}
+    rows = rows[rows["analysis"].isin(labels)]
+    names = {"Analysis": rows["analysis"].map(labels), "Scored on": rows["cohort"].map(cohort_name)}
     cells = (
         Cell(estimate(r.value, r.ci_low, r.ci_high), wording.reason(r) or wording.p_equals(r.p))
         for r in rows.itertuples()

@@ -64,6 +64,7 @@ def _verdicts(findings: Findings, rows: pd.DataFrame) -> Table:
             "p": rows["p"].map(p_value),
             "Adjusted p": rows["p_adjusted"].map(p_value),
         },
+        folded=True,
     )
 
 

@@ -89,7 +89,7 @@ def _maps(findings: Findings) -> Iterator[Block]:
         Plot(
             f"weights_{analysis}",
             f"{analysis}: weights on the brain, as permutation z, in the axial slices with the "
-            "strongest. Heights are in mm; left is left.",
+            "strongest. Left is left.",
             brain.slices,
             {"maps": maps},
         )

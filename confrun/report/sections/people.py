@@ -74,13 +74,14 @@ def _flags(rows: pd.DataFrame) -> Table:
     )
 
 
-def _summaries(rows: pd.DataFrame, side: str) -> list[str]:
+def _summaries(rows: pd.DataFrame, side: str) -> Iterator[str]:
     """Spell one group of each row: a number's mean and SD, or a level's count and share."""
     columns = (rows[f"{name}_{side}"] for name in ("n", "mean", "sd", "count"))
-    return [
-        mean_sd(mean, sd) if pd.isna(count) else f"{count:,.0f} ({count / max(n, 1):.0%})"
-        for n, mean, sd, count in zip(*columns, strict=True)
-    ]
+    for test, n, mean, sd, count in zip(rows["test"], *columns, strict=True):
+        if test == "t":
+            yield mean_sd(mean, sd)
+        else:
+            yield "many levels" if pd.isna(count) else f"{count:,.0f} ({count / max(n, 1):.0%})"
 
 
 def _tested(rows: pd.DataFrame, first: str, second: str) -> dict[str, Any]:

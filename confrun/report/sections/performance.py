@@ -10,7 +10,7 @@ from confrun.report.blocks import Block, Cell, Fold, Section, Table, spread, tab
 from confrun.report.figures import planes
 from confrun.report.figures import rows as figures
 from confrun.report.figures.canvas import Plot
-from confrun.report.findings import SCORED, Findings
+from confrun.report.findings import CV, SCORED, Findings
 from confrun.report.wording import METRICS, cohort_name, joined
 
 NULLS = {"chance": "Chance", "confound": "Confounds kept"}
@@ -32,7 +32,8 @@ def _blocks(findings: Findings) -> Iterator[Block]:
         yield from _scatters(findings, findings.tables["predicted_observed"])
     if findings.has("roc"):
         roc = findings.tables["roc"].rename(columns={"false_positive_rate": "x", "recall": "y"})
-        caption = "ROC curves. Under cross-validation they are averaged over the folds."
+        averaged = " Under cross-validation they are averaged over the folds."
+        caption = "ROC curves." + averaged * (CV in set(roc["cohort"]))
         yield from _curves(findings, roc, "roc", caption, "False positive rate", "Recall")
     if findings.has("calibration"):
         bins = findings.tables["calibration"]
