@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.harness import Row, scratch, timed
-from confrun.stages.table_features import read_table_features
+from confrun.stages.extraction.table_features import read_table_features
 from confrun.study.load import load_study
 from confrun.study.participants import load_participants
 

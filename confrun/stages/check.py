@@ -12,9 +12,9 @@ import pandas as pd
 
 from confrun.errors import InputError
 from confrun.stages import pipeline
+from confrun.stages.checking.rehearsal import Rehearsal, has_path_columns
 from confrun.stages.context import Run, read_run
 from confrun.stages.derive import add_derived
-from confrun.stages.rehearsal import Rehearsal, has_path_columns
 from confrun.store.results import Result, Store
 from confrun.study.columns import column_problems
 from confrun.study.joins import collected

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from confrun.errors import InputError, some
-from confrun.stages import table_features
+from confrun.stages.extraction import table_features
 from confrun.stages.extraction.matrix import Matrix
 from confrun.stages.extraction.sources import Entry, Source
 from confrun.stages.feature_set import FeatureSet
 from confrun.store.keys import fingerprint
 from confrun.store.results import Result
-from confrun.study.features import TableFeatures, Timed
+from confrun.study.features import TableFeatures
+from confrun.study.functional import Timed
 from confrun.study.joins import collected
 
 if TYPE_CHECKING:

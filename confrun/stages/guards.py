@@ -9,7 +9,7 @@ from confrun.errors import InputError, some
 from confrun.stages.context import Run
 from confrun.stages.feature_set import FeatureSet
 from confrun.study.base import folded
-from confrun.study.features import Selection
+from confrun.study.reads import Selection
 
 MOST_SVM_PEOPLE = 8_000
 MOST_BASIS_CELLS = 100_000_000

@@ -54,8 +54,8 @@ def match_on(run: Run, sets: Mapping[str, FeatureSet]) -> Result:
     key = _key(run, sets)
     if result := run.store.current("match", key):
         return result
-    from confrun.stages.match_cohorts import build_cohorts
-    from confrun.stages.match_tables import result_tables, summary
+    from confrun.stages.matching.cohorts import build_cohorts
+    from confrun.stages.matching.tables import result_tables, summary
 
     cohorts = build_cohorts(run, _needs(run), sets)
     settings = {"cohorts": run.study.cohorts, "family": run.study.participants.family}
@@ -67,9 +67,7 @@ def match_on(run: Run, sets: Mapping[str, FeatureSet]) -> Result:
             write_table(table, folder / f"{name}.tsv")
     for cohort in cohorts:
         run.say(summary(cohort))
-    result = run.store.open("match")
-    assert result is not None
-    return result
+    return run.store.require("match")
 
 
 def _modelled(study: Study) -> list[str]:

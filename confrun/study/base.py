@@ -5,7 +5,11 @@ import unicodedata
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+Place = tuple[str | int, ...]
+"""The keys that lead to a value in the study file or in one entry, such as ("runs", 0, 1)."""
+Text = Annotated[str, Field(min_length=1)]
 
 WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|com\d|lpt\d", re.IGNORECASE)
 

@@ -13,13 +13,12 @@ from typing import Any
 import yaml
 
 from confrun.errors import InputError
+from confrun.study.base import Place
 
 MOST_BYTES = 256_000
 MOST_DEPTH = 20
 MOST_VALUES = 100_000
 
-Place = tuple[str | int, ...]
-"""The keys and list positions that lead to a value."""
 
 CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")

@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from confrun.errors import InputError, some
-from confrun.study.base import folded
+from confrun.study.base import Place, folded
 from confrun.study.cells import NUMBER, is_missing
-from confrun.study.document import Place
 from confrun.study.layout import same_name
 from confrun.study.load import StudyFile
 from confrun.study.paths import expand

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 from graphlib import CycleError
 
 from confrun.errors import closest, some
-from confrun.study.base import folded
-from confrun.study.document import Document, Place
+from confrun.study.base import Place, folded
+from confrun.study.document import Document
 from confrun.study.schema import Study
 from confrun.study.uses import column_uses
 

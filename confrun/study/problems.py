@@ -8,8 +8,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from confrun.errors import closest, some
-from confrun.study.base import alternatives
-from confrun.study.document import Document, Place
+from confrun.study.base import Place, alternatives
+from confrun.study.document import Document
 from confrun.study.schema import Study
 
 EXPECTED = {

@@ -6,16 +6,15 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from confrun.study.analyses import Analysis
-from confrun.study.base import Label, Name, Section
+from confrun.study.base import Label, Name, Section, Text
 from confrun.study.cohorts import Cohort
+from confrun.study.derive import Derive
 from confrun.study.execution import Execution
-from confrun.study.features import Derive, FeatureSpec
+from confrun.study.features import FeatureSpec
 
 EVERYONE = "everyone"
 SECTIONS = ("features", "cohorts", "analyses", "permute", "report", "execution")
 MOST_DRAWS = 1_000_000
-
-Text = Annotated[str, Field(min_length=1)]
 
 
 class Participants(Section):

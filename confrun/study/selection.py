@@ -5,8 +5,8 @@ import re
 
 from confrun.errors import InputError
 from confrun.study.base import folded
-from confrun.study.features import Selection
 from confrun.study.load import StudyFile
+from confrun.study.reads import Selection
 from confrun.study.tables import column_hint
 
 

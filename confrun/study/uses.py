@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from confrun.study.analyses import Analysis
+from confrun.study.base import Place
 from confrun.study.cohorts import Cohort, Condition
-from confrun.study.document import Place
 from confrun.study.schema import Study
 from confrun.study.variables import columns_in
 

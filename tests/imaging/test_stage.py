@@ -11,8 +11,8 @@ import pytest
 from confrun.imaging.flags import flag_people
 from confrun.stages import extract
 from confrun.stages.context import read_run
+from confrun.stages.extraction.person_files import locate
 from confrun.stages.extraction.readers import Reader
-from confrun.stages.person_files import locate
 from confrun.store import digests
 from confrun.study.load import load_study
 

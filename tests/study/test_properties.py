@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from confrun.errors import InputError
-from confrun.stages.table_features import read_table_features
+from confrun.stages.extraction.table_features import read_table_features
 from confrun.study.load import examine_study
 from confrun.study.participants import load_participants
 from confrun.study.templates import TEMPLATES, template

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from confrun.stages.table_features import read_table_features
+from confrun.stages.extraction.table_features import read_table_features
 from confrun.study.load import load_study
 from confrun.study.participants import load_participants
 

@@ -38,8 +38,7 @@ class Matrix:
     def publish(self, run: "Run", name: str, key: str, settings: object, inputs: object) -> Result:
         with run.store.publish(name, key, settings=settings, inputs=inputs) as folder:
             self._write(folder)
-        result = run.store.open(name)
-        assert result is not None
+        result = run.store.require(name)
         self._announce(run, name, FeatureSet(result).flags)
         return result
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from confrun.errors import InputError
+from confrun.stages.extraction.person_files import Files, digests
 from confrun.stages.extraction.readers import Reader, Row
 from confrun.stages.extraction.sources import Source
-from confrun.stages.person_files import Files, digests
 from confrun.store.keys import fingerprint
 from confrun.store.results import Store
 

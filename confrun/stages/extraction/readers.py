@@ -19,9 +19,18 @@ from confrun.imaging.regions import map_means, run_means
 from confrun.imaging.space import Space, load_mask
 from confrun.imaging.voxels import Masker
 from confrun.stages.extraction import tables
+from confrun.stages.extraction.person_files import Files
 from confrun.stages.extraction.sources import Entry, Source
-from confrun.stages.person_files import Files
-from confrun.study import features as kinds
+from confrun.study.derive import Derive
+from confrun.study.features import (
+    Cat12RegionFeatures,
+    DiffusionFeatures,
+    FreesurferFeatures,
+    RegionFeatures,
+    VoxelFeatures,
+)
+from confrun.study.functional import ConnectivityFeatures, TaskFeatures, Timed
+from confrun.study.reads import Masked
 
 Row = dict[str, np.ndarray]
 """`values`; `names` if they come from the person's files; `filled` if any voxel was; and for
@@ -48,35 +57,35 @@ class Reader:
         """One row for each entry."""
         entry = self.entries[0]
         match entry:
-            case kinds.Derive():
+            case Derive():
                 return [{"values": np.array([_derived(entry, list(files.values()))])}]
-            case kinds.FreesurferFeatures():
+            case FreesurferFeatures():
                 return [_named(freesurfer.read_regions(list(files.values()), entry.measures))]
-            case kinds.Cat12RegionFeatures():
+            case Cat12RegionFeatures():
                 return [_named(cat12.read_regions(files[("files",)], entry.atlas, entry.measures))]
-            case kinds.ConnectivityFeatures():
+            case ConnectivityFeatures():
                 return [_covariances(entry, files, self.space)] * len(self.entries)
         assert self.space is not None
         match entry:
-            case kinds.VoxelFeatures():
+            case VoxelFeatures():
                 return [_filled(*_masker(entry, self.space).read(files[("images",)], entry.volume))]
-            case kinds.RegionFeatures():
+            case RegionFeatures():
                 image = Image(files[("images",)])
                 return [{"values": map_means(image, entry.volume, self.space, entry.min_overlap)}]
-            case kinds.DiffusionFeatures():
+            case DiffusionFeatures():
                 return [{"values": _anisotropy(entry, files, self.space)}]
-        tasks = [entry for entry in self.entries if isinstance(entry, kinds.TaskFeatures)]
+        tasks = [entry for entry in self.entries if isinstance(entry, TaskFeatures)]
         return _contrasts(tasks, files, self.space)
 
     def recipe(self, entry: Entry) -> dict[str, Any]:
         """Everything but the files' contents that a person's row depends on."""
-        if isinstance(entry, kinds.Derive):
+        if isinstance(entry, Derive):
             read_as = next(iter(entry.patterns()))[0]
             return {"kind": "derive", "from": read_as, "column": entry.measure}
         recipe = entry.model_dump(mode="json", exclude={*_PATHS, *_NOT_IN_A_ROW, *_LIMITS})
-        if isinstance(entry, kinds.DiffusionFeatures):
+        if isinstance(entry, DiffusionFeatures):
             recipe |= {"grad_dev": bool(entry.grad_dev), "warp": bool(entry.warp)}
-        if isinstance(entry, kinds.ConnectivityFeatures):
+        if isinstance(entry, ConnectivityFeatures):
             recipe["runs"] = len(entry.runs[0])
         if self.space is not None:
             recipe["mask" if self.space.labels is None else "atlas"] = self.space.digest
@@ -85,7 +94,7 @@ class Reader:
     def signature(self, entry: Entry) -> dict[str, Any]:
         """What another study's features must share with these for one model to fit both."""
         shared = {key: v for key, v in self.recipe(entry).items() if key not in _OF_THE_DATA_SET}
-        if isinstance(entry, kinds.ConnectivityFeatures):
+        if isinstance(entry, ConnectivityFeatures):
             shared["measure"] = entry.measure
         return shared
 
@@ -100,16 +109,16 @@ class Reader:
 def make_reader(source: Source) -> Reader:
     """Load the mask or atlas, and the kind's libraries, once and before any worker starts."""
     entry, space = source.entry, None
-    if isinstance(entry, kinds.Masked):
+    if isinstance(entry, Masked):
         space = _mask(entry, source)
     elif ("atlas",) in source.fixed:
         space = tables.read_atlas(source.fixed)
-    if space and not space.grid and isinstance(entry, kinds.TaskFeatures | kinds.DiffusionFeatures):
+    if space and not space.grid and isinstance(entry, TaskFeatures | DiffusionFeatures):
         raise InputError(
             f"{source.run.file.at(*source.place)}: this kind needs a volume as its mask or atlas, "
             "not a CIFTI file."
         )
-    if isinstance(entry, kinds.ConnectivityFeatures | kinds.TaskFeatures | kinds.DiffusionFeatures):
+    if isinstance(entry, ConnectivityFeatures | TaskFeatures | DiffusionFeatures):
         _import(entry.kind)
     return Reader(list(source.entries.values()), space)
 
@@ -126,7 +135,7 @@ def _import(kind: str) -> None:
         ) from None
 
 
-def _mask(entry: kinds.Masked, source: Source) -> Space:
+def _mask(entry: Masked, source: Source) -> Space:
     if entry.mask is None and (image := first_cifti(source)):
         return Space(None, image.grayordinates)
     return load_mask(source.fixed.get(("mask",)), entry.voxel_size)
@@ -141,7 +150,7 @@ def first_cifti(source: Source) -> Image | None:
     return None
 
 
-def _masker(entry: kinds.Masked, mask: Space) -> Masker:
+def _masker(entry: Masked, mask: Space) -> Masker:
     return Masker(mask, entry.min_overlap, entry.max_missing)
 
 
@@ -153,7 +162,7 @@ def _filled(values: np.ndarray, count: int) -> Row:
     return {"values": values} | ({"filled": np.array(count)} if count else {})
 
 
-def _derived(entry: kinds.Derive, paths: list[str]) -> float:
+def _derived(entry: Derive, paths: list[str]) -> float:
     if entry.cat12:
         return cat12.read_measure(paths[0], entry.measure or "tiv")
     if entry.freesurfer:
@@ -161,7 +170,7 @@ def _derived(entry: kinds.Derive, paths: list[str]) -> float:
     return float(np.mean([text.mean_motion(path) for path in paths]))
 
 
-def _anisotropy(entry: kinds.DiffusionFeatures, files: Files, atlas: Space) -> np.ndarray:
+def _anisotropy(entry: DiffusionFeatures, files: Files, atlas: Space) -> np.ndarray:
     from confrun.imaging import diffusion
 
     scan = Image(files[("images",)])
@@ -171,11 +180,11 @@ def _anisotropy(entry: kinds.DiffusionFeatures, files: Files, atlas: Space) -> n
     return diffusion.region_anisotropy(scan, scheme, deviation, points, atlas, entry.min_overlap)
 
 
-def _confounds(entry: kinds.Timed, path: str | None, frames: int) -> np.ndarray | None:
+def _confounds(entry: Timed, path: str | None, frames: int) -> np.ndarray | None:
     return None if path is None else text.read_confounds(path, entry.confound_columns, frames)
 
 
-def _covariances(entry: kinds.ConnectivityFeatures, files: Files, atlas: Space | None) -> Row:
+def _covariances(entry: ConnectivityFeatures, files: Files, atlas: Space | None) -> Row:
     from confrun.imaging.connectivity import Cleaning
 
     low, high = entry.band_pass or (None, None)
@@ -205,7 +214,7 @@ def _covariances(entry: kinds.ConnectivityFeatures, files: Files, atlas: Space |
 
 
 def _text_series(
-    entry: kinds.ConnectivityFeatures, path: str, atlas: Space | None, earlier: list[str] | None
+    entry: ConnectivityFeatures, path: str, atlas: Space | None, earlier: list[str] | None
 ) -> tuple[np.ndarray, list[str]]:
     """(frames, regions) and the regions' names, in the order of the person's earlier runs."""
     table = text.read_series(path, entry.time_in == "columns")
@@ -222,7 +231,7 @@ def _text_series(
     return table.values[:, [position[name] for name in wanted]], wanted
 
 
-def _contrasts(entries: list[kinds.TaskFeatures], files: Files, mask: Space) -> list[Row]:
+def _contrasts(entries: list[TaskFeatures], files: Files, mask: Space) -> list[Row]:
     from confrun.imaging.task import Event, Run, TaskModel
 
     entry, runs = entries[0], []

@@ -14,11 +14,12 @@ from confrun.imaging.space import Space, name_regions
 from confrun.stages.extraction import tables
 from confrun.stages.extraction.matrix import Matrix
 from confrun.stages.extraction.people import Outcome, batched, read_people
+from confrun.stages.extraction.person_files import Files
 from confrun.stages.extraction.readers import TIME_HINT, Reader, first_cifti, make_reader
 from confrun.stages.extraction.sources import Source
-from confrun.stages.person_files import Files
 from confrun.store.results import Result
-from confrun.study.features import ConnectivityFeatures, Selection
+from confrun.study.functional import ConnectivityFeatures
+from confrun.study.reads import Selection
 from confrun.study.selection import select
 
 

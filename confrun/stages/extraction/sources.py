@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from confrun.stages.person_files import Files, Located, digests, fixed_files, locate
+from confrun.stages.extraction.person_files import Files, Located, digests, fixed_files, locate
 from confrun.store.keys import fingerprint
 from confrun.store.results import Result
-from confrun.study.features import Derive, FileFeatures
+from confrun.study.derive import Derive
+from confrun.study.features import FileFeatures
 
 if TYPE_CHECKING:
     from confrun.stages.context import Run

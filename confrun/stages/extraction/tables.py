@@ -11,9 +11,9 @@ from confrun.errors import InputError, some
 from confrun.imaging import fsl_atlas
 from confrun.imaging.space import Space, load_atlas, overlap_with
 from confrun.imaging.text import read_numbers
-from confrun.stages.person_files import Files
+from confrun.stages.extraction.person_files import Files
 from confrun.study.cells import is_missing, to_numbers
-from confrun.study.features import NetworkMap
+from confrun.study.functional import NetworkMap
 from confrun.study.tables import find_column, read_table
 
 UNASSIGNED = "unassigned"

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from confrun.cohorts.balance import pooled_sd, smd
-from confrun.stages.match_roster import Roster
+from confrun.stages.matching.roster import Roster
 
 Rows = Iterator[tuple[Any, ...]]
 

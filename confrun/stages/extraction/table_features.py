@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from confrun.errors import InputError
-from confrun.study.base import folded
+from confrun.study.base import Place, folded
 from confrun.study.cells import to_numbers
-from confrun.study.document import Place
 from confrun.study.features import TableFeatures
 from confrun.study.joins import Tables, collected, id_problems, table_paths
 from confrun.study.load import StudyFile

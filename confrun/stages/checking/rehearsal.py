@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from confrun.errors import InputError, some
-from confrun.stages import estimate, extract, match
+from confrun.stages import extract, match
+from confrun.stages.checking import estimate
+from confrun.stages.checking.estimate import Cost, Size
 from confrun.stages.context import Run
-from confrun.stages.estimate import Cost, Size
 from confrun.stages.extraction.matrix import Matrix
 from confrun.stages.extraction.sources import Source
 from confrun.stages.feature_set import FeatureSet
@@ -73,7 +74,7 @@ class Rehearsal:
         return features
 
     def _from_files(self, name: str, spec: FileFeatures) -> FeatureSet | None:
-        from confrun.stages.sampling import sample_files
+        from confrun.stages.checking.sampling import sample_files
 
         source, sample = Source(self.run, {name: spec}, self.run.participants), None
         with collected(self.problems):

@@ -21,6 +21,8 @@ class Drop(NamedTuple):
 
 @dataclass
 class Roster:
+    """A cohort's remaining people. `origin` says where they started from."""
+
     name: str
     origin: str
     people: pd.DataFrame

@@ -13,7 +13,8 @@ from confrun.errors import InputError, some
 from confrun.stages.context import Run
 from confrun.stages.feature_set import FeatureSet
 from confrun.stages.match import Needs
-from confrun.stages.match_roster import Roster
+from confrun.stages.matching.roster import Roster
+from confrun.study.joins import collected
 
 
 def build_cohorts(
@@ -25,12 +26,10 @@ def build_cohorts(
     for names in _mirror_groups(run):
         if any(run.study.cohorts[name].from_ not in (None, *done) for name in names):
             continue  # a cohort that these start from has a problem already
-        try:
+        with collected(problems):
             group = [_select(run, name, done, needs[name], sets) for name in names]
             _pair_and_split(run, group, needs[names[0]].classes)
             done |= dict(zip(names, group, strict=True))
-        except InputError as error:
-            problems += error.problems
     if problems:
         raise InputError(*problems)
     return [done[name] for name in run.study.cohorts]

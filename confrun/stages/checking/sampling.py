@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from itertools import islice
 
 from confrun.errors import InputError
-from confrun.stages.estimate import Size
+from confrun.stages.checking.estimate import Size
 from confrun.stages.extraction.readers import Row, make_reader
 from confrun.stages.extraction.sources import Source
-from confrun.study.features import ConnectivityFeatures, Selection
+from confrun.study.functional import ConnectivityFeatures
+from confrun.study.reads import Selection
 from confrun.study.selection import select
 
 MOST_PEOPLE = 4
@@ -54,6 +55,6 @@ def _size(source: Source, row: Row) -> Size:
         regions = values.shape[-1]
         return Size(regions * (regions - 1) // 2, values.nbytes, entry.measure)
     if isinstance(entry, Selection):
-        count = len(select(source.run.file, next(iter(source.entries)), row["names"].tolist()))
+        count = len(select(source.run.file, source.name, row["names"].tolist()))
         return Size(count, count * values.itemsize)
     return Size(values.size, values.nbytes)

@@ -9,9 +9,10 @@ from pathlib import Path
 import pandas as pd
 
 from confrun.errors import InputError, some
-from confrun.study.features import Place, Reads
+from confrun.study.base import Place
 from confrun.study.load import StudyFile
 from confrun.study.paths import fill_all
+from confrun.study.reads import Reads
 
 Files = dict[Place, str]
 """One person's paths, by the place of their pattern in the entry."""

@@ -1,0 +1,1 @@
+"""The work behind `check`: a rehearsal of the study, and estimates of its cost."""

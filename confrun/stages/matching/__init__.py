@@ -1,0 +1,1 @@
+"""The work behind `match`: making each cohort, then its tables."""
