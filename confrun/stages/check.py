@@ -5,17 +5,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal
 
 import pandas as pd
 
 from confrun.errors import InputError
 from confrun.stages import pipeline
-from confrun.stages.checking.rehearsal import Rehearsal, has_path_columns
+from confrun.stages.checking.rehearsal import Rehearsal, has_path_columns, rehearse
 from confrun.stages.context import Run, read_run
 from confrun.stages.derive import add_derived
-from confrun.store.results import Result, Store
+from confrun.store.results import Result
 from confrun.study.columns import column_problems
 from confrun.study.joins import collected
 from confrun.study.load import StudyFile, examine_study
@@ -51,16 +50,12 @@ def check(path: str | Path, jobs: int | None = None) -> Findings:
     file, problems = examine_study(path)
     if file is None:
         return Findings(problems)
-    with collected(problems), one_thread(), TemporaryDirectory(prefix="confrun-") as folder:
+    with collected(problems), one_thread():
         problems += _output_problems(file)
         run = read_run(file, jobs)
         run.participants = _participants(run, problems)
         stored = {} if problems else _stored(run)
-        scratch = Run(file, Store(Path(folder)), jobs=run.jobs)
-        scratch.participants = run.participants
-        with scratch.store.locked():
-            rehearsal = Rehearsal(scratch, stored, problems)
-            rehearsal.play()
+        rehearsal = rehearse(run, stored, problems)
         steps = [_step(run, name, result, rehearsal) for name, result in stored.items()]
         return Findings(list(dict.fromkeys(problems)), steps, len(run.participants))
     return Findings(problems)

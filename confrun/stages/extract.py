@@ -11,6 +11,7 @@ from confrun.stages.extraction import table_features
 from confrun.stages.extraction.matrix import Matrix
 from confrun.stages.extraction.sources import Entry, Source
 from confrun.stages.feature_set import FeatureSet
+from confrun.stages.guards import limit_problems
 from confrun.store.keys import fingerprint
 from confrun.store.results import Result
 from confrun.study.features import TableFeatures
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 def extract(run: "Run", names: Collection[str] | None = None) -> dict[str, FeatureSet]:
     """Bring the feature sets up to date; problems are raised once all the rest is done."""
+    if names is None:
+        run.once("limits", partial(_refuse_past_limits, run))
     sets: dict[str, FeatureSet] = {}
     problems: list[str] = []
     for group in _groups(run, names):
@@ -46,6 +49,22 @@ def stored(run: "Run") -> dict[str, Result | None]:
         unchanging = not run.store.writable
         results |= run.once(("stored", group), partial(look, group)) if unchanging else look(group)
     return {f"extract/{name}": results[name] for name in run.study.features}
+
+
+def _refuse_past_limits(run: "Run") -> None:
+    """Refuse a model that is too large before reading files, unless they decide who is left."""
+    study, most = run.study, len(run.participants)
+    from_files = [n for n, spec in study.features.items() if not isinstance(spec, TableFeatures)]
+    at_risk = any(any(limit_problems(run, name, most, {"any": most})) for name in study.analyses)
+    if not (at_risk and from_files and study.participants.missing_files == "stop"):
+        return
+    results = stored(run)
+    if all(results[f"extract/{name}"] for name in from_files):
+        return
+    from confrun.stages.checking.rehearsal import rehearse
+
+    if problems := rehearse(run, results, []).past_limits:
+        raise InputError(*problems)
 
 
 def _groups(run: "Run", names: Collection[str] | None) -> list[tuple[str, ...]]:

@@ -7,6 +7,8 @@ first few people's are read, and a matrix of zeros stands in for the features.
 import time
 from dataclasses import dataclass, field
 from itertools import repeat
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -21,7 +23,7 @@ from confrun.stages.extraction.sources import Source
 from confrun.stages.feature_set import FeatureSet
 from confrun.stages.fitting.plan import make_plan
 from confrun.stages.guards import limit_problems
-from confrun.store.results import Result
+from confrun.store.results import Result, Store
 from confrun.study.features import FileFeatures, TableFeatures
 from confrun.study.joins import collected
 from confrun.study.uses import column_uses
@@ -30,6 +32,17 @@ from confrun.study.uses import column_uses
 def has_path_columns(run: Run, people: pd.DataFrame) -> bool:
     """Say whether every `{column}` in the study's paths was found."""
     return all(f"{{{u.column}}}" in people for u in column_uses(run.study) if u.role == "path")
+
+
+def rehearse(run: Run, stored: dict[str, Result | None], problems: list[str]) -> "Rehearsal":
+    """Play the study in a temporary folder, and add what is wrong with it to `problems`."""
+    with TemporaryDirectory(prefix="confrun-") as folder:
+        scratch = Run(run.file, Store(Path(folder)), jobs=run.jobs)
+        scratch.participants = run.participants
+        rehearsal = Rehearsal(scratch, stored, problems)
+        with scratch.store.locked():
+            rehearsal.play()
+    return rehearsal
 
 
 @dataclass
@@ -42,6 +55,8 @@ class Rehearsal:
     costs: dict[str, Cost] = field(default_factory=dict)
     details: dict[str, str] = field(default_factory=dict)
     sizes: dict[str, Size] = field(default_factory=dict)
+    past_limits: list[str] = field(default_factory=list)
+    """Those of the problems that are a model's size."""
 
     def play(self) -> None:
         """Go past each problem, but make no cohorts from a faulty file or participant table."""
@@ -126,6 +141,7 @@ class Rehearsal:
                 self.details[f"fit/{name}"] = f"{people:,} to train on, {tested:,} to test on"
                 counts = {f: self.sizes[f].features for f in plan.features if f in self.sizes}
                 if past := list(limit_problems(self.run, name, people, counts)):
+                    self.past_limits += past
                     raise InputError(*past)
                 designs += checked_designs(self.run, [plan])
         if designs and not self.problems:
