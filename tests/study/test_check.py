@@ -6,9 +6,12 @@ import yaml
 from confrun.phantom.tables import write_tables
 from confrun.stages.check import check
 from confrun.stages.context import open_run
+from confrun.stages.extract import extract
 from confrun.stages.fit import fit
+from confrun.stages.pipeline import run_stage
 
 AGE = {"target": "age", "confounds": ["tiv"], "outer_folds": 2, "parameters": {"alpha": 1}}
+MAPS = {"maps": {"kind": "voxels", "images": "{id}.nii", "mask": "mask.nii"}}
 
 
 @pytest.fixture
@@ -51,15 +54,23 @@ def test_check_says_what_is_done_and_changes_nothing(write, tmp_path):
 
 
 def test_more_draws_take_longer(write):
-    few, many = (check(write(permute={"draws": n, "bootstraps": 0})).steps[3] for n in (100, 1000))
+    few, many = (
+        check(write(permute={"draws": n, "bootstraps": 0}), jobs=1).steps[3] for n in (1000, 10000)
+    )
     assert many.seconds == pytest.approx(10 * few.seconds)
+
+
+def test_workers_beyond_the_chunks_of_draws_save_no_time(write):
+    path = write(permute={"draws": 100, "bootstraps": 0})
+    one, two, many = (check(path, jobs).steps[3].seconds for jobs in (1, 2, 64))
+    assert one / 2 == two == many
 
 
 def test_faults_in_the_file_and_in_its_inputs_come_together(write):
     features = {
         "brain": {"kind": "table", "tables": "features.tsv", "columns": "rio_*"},
         "more": {"kind": "table", "tables": "absent.tsv"},
-        "maps": {"kind": "voxels", "images": "{id}.nii", "mask": "mask.nii"},
+        **MAPS,
     }
     analyses = {"age": AGE | {"confounds": ["tvi"], "stak": True}}
     problems = check(write(features=features, analyses=analyses, output="features.tsv")).problems
@@ -83,12 +94,28 @@ def test_faults_that_later_stages_would_meet(write, sections, words):
     assert words in problem
 
 
-def test_images_are_sampled_and_counted(write, tmp_path):
-    path = write(features={"maps": {"kind": "voxels", "images": "{id}.nii", "mask": "mask.nii"}})
-    ids = [line.split()[0] for line in (tmp_path / "participants.tsv").read_text().splitlines()[1:]]
-    for name in ["mask", *ids[1:]]:
+def write_maps(folder):
+    """Write a mask and a map for each person, and return their ids."""
+    ids = [line.split()[0] for line in (folder / "participants.tsv").read_text().splitlines()[1:]]
+    for name in ["mask", *ids]:
         image = nibabel.Nifti1Image(np.ones((4, 5, 6), np.float32), np.diag([3.0, 3, 3, 1]))
-        image.to_filename(tmp_path / f"{name}.nii")
+        image.to_filename(folder / f"{name}.nii")
+    return ids
+
+
+def test_a_model_past_a_limit_is_refused_before_extraction(write, tmp_path, monkeypatch, refusal):
+    monkeypatch.setattr("confrun.stages.guards.MOST_BASIS_CELLS", 30 * 30)
+    write_maps(tmp_path)
+    with open_run(write(features=MAPS), jobs=1) as run:
+        assert "40 training people with the 120 features" in refusal(run_stage, run, "run")
+        assert run.store.open("extract/maps") is None
+    with open_run(write(features=MAPS, cohorts={"everyone": {"test": "25%"}}), jobs=1) as run:
+        assert len(extract(run)["maps"].ids) == 40
+
+
+def test_images_are_sampled_and_counted(write, tmp_path):
+    path, ids = write(features=MAPS), write_maps(tmp_path)
+    (tmp_path / f"{ids[0]}.nii").unlink()
     findings = check(path)
     assert f"1 of 40 people have no usable files ({ids[0]})" in findings.problems[0]
     assert findings.steps[0].detail == "39 people (1 excluded), 120 features"

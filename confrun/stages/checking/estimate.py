@@ -4,7 +4,7 @@ The rates are those of one recent core. They tell seconds from minutes from hour
 """
 
 from collections.abc import Mapping, Sequence
-from math import prod
+from math import ceil, prod
 from typing import TYPE_CHECKING, NamedTuple
 
 from confrun.study.schema import Study
@@ -24,7 +24,8 @@ ESTIMATOR = 1e-6  # for each value in one fit of another scikit-learn estimator
 CALL = 2e-3  # the fixed part of any fit
 PAGE = 0.5  # the tests and figures of one model on one cohort
 DEFAULT_GRID = {"ridge": 15, "logistic": 11, "svm": 49}
-SOLVER_PRODUCTS = {"ridge": 0.3, "logistic": 8}  # passes over the basis for each penalty
+SOLVER_PRODUCTS = {"ridge": 0.5, "logistic": 16}  # passes over the basis for each penalty
+SOLVER_CALL = {"ridge": CALL / 10, "logistic": CALL}  # for each penalty, once for a chunk of draws
 
 
 class Size(NamedTuple):
@@ -70,7 +71,7 @@ def analyses(
         )
         draws_bytes = min(DRAW_BYTES * len(design.plan.people), MOST_DRAWS_BYTES)
         costs[f"permute/{name}"] = Cost(
-            sum(model.nulls(study) + model.weights(study) for model in models) / jobs,
+            sum(model.nulls(study, jobs) + model.weights(study) / jobs for model in models),
             PROCESS_BYTES + max(model.memory(jobs) for model in models) + jobs * draws_bytes,
             sum(150 * model.size.features + 200 * study.permute.draws for model in models),
         )
@@ -130,11 +131,20 @@ class _Model:
             return CALL + people**2 * KERNEL
         return 20 * CALL + people * self.rank * ESTIMATOR
 
-    def nulls(self, study: Study) -> float:
-        audited = bool(self.design.plan.analysis.audited)
-        draws = study.permute.draws * sum(n == "chance" or audited for n in study.permute.nulls)
-        refit = self.design.learner.linear if study.permute.refit is None else study.permute.refit
-        return draws * (10 * len(self.design.plan.people) * CELL + refit * self.draw)
+    def nulls(self, study: Study, jobs: int) -> float:
+        """Wall seconds, as a few chunks of draws cannot keep many workers busy."""
+        from confrun.stages.fitting.bases import Source
+        from confrun.stages.fitting.nulls import Refit
+        from confrun.stages.fitting.run_nulls import chunk_size
+
+        design, settings = self.design, study.permute
+        kinds = sum(n == "chance" or bool(design.plan.analysis.audited) for n in settings.nulls)
+        job = Refit([Source(design, name) for name in design.plan.features], "chance", False)
+        draws, chunks = kinds * settings.draws, kinds * ceil(settings.draws / chunk_size(job))
+        seconds = draws * 10 * len(design.plan.people) * CELL
+        if design.learner.linear if settings.refit is None else settings.refit:
+            seconds += draws * self.draw + chunks * self.fits * SOLVER_CALL.get(self.name, 0)
+        return seconds / max(1, min(jobs, chunks))
 
     def weights(self, study: Study) -> float:
         if not (self.design.learner.linear and study.permute.bootstraps):
