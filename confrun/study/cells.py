@@ -18,7 +18,8 @@ Kind = Literal["number", "category"]
 
 MISSING = ("", "n/a", "na", "nan", "#n/a", "<na>", "null")
 NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
-DRESSED_NUMBER = r"[<>~]? ?[+\-−]?[0-9][0-9.,' ]*(\+|[^0-9+-]{0,8})"
+MARKS = ".,' \xa0\u202f"  # between the digits of a number: decimal marks and thousands separators
+DRESSED_NUMBER = rf"[<>~]? ?[+\-−]?[0-9][0-9{MARKS}]*(\+|[^0-9+-]{{0,8}})"
 LARGEST = 1e30
 
 
@@ -119,7 +120,7 @@ def _not_numbers(cells: pd.Series, place: str) -> InputError:
     examples = [f"{cell[:30]!r} ({row}{index})" for index, cell in cells.drop_duplicates().items()]
     remedy = (
         "Write every number with the same decimal mark and no thousands separator."
-        if cells.str.fullmatch("[+-]?[0-9]+([,.' \xa0][0-9]+)+").all()
+        if cells.str.fullmatch(f"[+-]?[0-9]+([{MARKS}][0-9]+)+").all()
         else "Correct the table; or in a study file, list a missing-value code under "
         "`participants.missing`, give a number under `recode`, or make it a category under `types`."
     )

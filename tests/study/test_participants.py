@@ -118,6 +118,13 @@ def test_numbers_with_units_are_not_taken_for_levels(study, refusal):
     assert "not a number: '20 years' (s00)" in refusal(load_participants, file)
 
 
+@pytest.mark.parametrize("space", [" ", "\xa0", "\u202f"], ids=["plain", "no-break", "narrow"])
+def test_thousands_set_off_by_spaces_are_not_taken_for_levels(study, refusal, space):
+    rows = "".join(f"\ns{i};1{space}{160 + i},5;{i}" for i in range(8))
+    file = study(analysis("{target: y, confounds: x}"), people_csv="participant_id;x;y" + rows)
+    assert "no thousands separator" in refusal(load_participants, file)
+
+
 def test_a_whole_number_confound_needs_a_word_on_what_it_is(study, refusal):
     people, keys = table(x=[1, 2, 3] * 2, sex=[0.0, 1.0] * 3), "{target: sex, confounds: x}"
     assert "types: {x: category}" in refusal(
