@@ -60,11 +60,11 @@ def rate_figure(case: str, studies: int) -> Figure:
     return Figure(f"False positives, {case}", rates, f"{studies:,} simulated studies of {PEOPLE}")
 
 
-def found_one_sided(result: Outcome) -> bool:
-    """Judge a test as mlconfound does, in the link's direction only; a size has no direction."""
-    if result.sized.sign:
-        return result.p <= 2 * ALPHA and result.sized.interval()[0] > 0
-    return result.p <= ALPHA
+def found(test: str, truth: Truth, seed: int) -> tuple[bool, bool]:
+    """Say whether the effect is found in the link's direction, as mlconfound tests, and at all."""
+    result = outcome(test, truth, EFFECT, seed)
+    signal = truth.confound if test == "partial" else truth.target
+    return result.p <= 2 * ALPHA and result.sized.score @ signal > 0, result.p <= ALPHA
 
 
 def found_by_rank_sum(truth: Truth) -> bool:
@@ -78,15 +78,12 @@ def power(studies: int) -> list[Figure]:
     for case in POWER_CASES:
         truths = [study(case, index, PEOPLE) for index in range(studies)]
         for test in TESTS:
-            ours = np.mean(
-                [found_one_sided(outcome(test, t, EFFECT, i)) for i, t in enumerate(truths)]
-            )
+            one, two = np.mean([found(test, t, seed) for seed, t in enumerate(truths)], axis=0)
             theirs = np.mean(mlconfound(test, truths, PEER_DRAWS)[:, 0] < ALPHA)
-            value = f"confrun {ours:.0%}, mlconfound {theirs:.0%}"
+            value = f"confrun {one:.0%} (two-sided {two:.0%}), mlconfound {theirs:.0%}"
             if test == "partial" and truths[0].people.classes:
-                value += (
-                    f", rank-sum in either class {np.mean([*map(found_by_rank_sum, truths)]):.0%}"
-                )
+                by_ranks = np.mean([*map(found_by_rank_sum, truths)])
+                value += f", two-sided rank-sum in either class {by_ranks:.0%}"
             note = f"one-sided; the same {studies} simulated studies; mlconfound {PEER_DRAWS} draws"
             figures.append(Figure(f"Power of {test}, {case}", value, note))
     return figures
