@@ -7,9 +7,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from xxhash import xxh3_128_hexdigest
+
 from confrun.errors import InputError
 from confrun.store.digests import hash_file
-from confrun.store.keys import FORMAT, fingerprint, plain
+from confrun.store.keys import FORMAT, plain
 
 MANIFEST = "manifest.json"
 
@@ -27,12 +29,12 @@ def write_manifest(folder: Path, **record: object) -> None:
         "outputs": {path.relative_to(folder).as_posix(): hash_file(path) for path in files},
     }
     manifest = json.loads(json.dumps(entries, default=plain))
-    manifest["checksum"] = fingerprint(manifest)
+    manifest["checksum"] = _checksum(manifest)
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
 
 
 def read_manifest(folder: Path) -> dict[str, Any] | None:
-    """Return the manifest, or None if it is absent, damaged, older or not confrun's."""
+    """Return the manifest, or None if it is absent, damaged or not confrun's."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
@@ -45,7 +47,12 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
             f"reads {FORMAT}). Upgrade confrun, or choose another `output`."
         )
     checksum = manifest.pop("checksum", None)
-    return manifest if checksum == fingerprint(manifest) else None
+    return manifest if checksum == _checksum(manifest) else None
+
+
+def _checksum(manifest: dict[str, Any]) -> str:
+    """Unlike a key it ignores today's format, so that results of an earlier one still open."""
+    return xxh3_128_hexdigest(json.dumps(manifest).encode())
 
 
 @cache
