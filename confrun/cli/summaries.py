@@ -53,7 +53,11 @@ def performance(metrics: pd.DataFrame, pvalues: pd.DataFrame | None = None) -> p
 def verdicts(rows: pd.DataFrame) -> pd.DataFrame:
     """One row for each model, cohort and confound: the verdict with its size."""
     table = rows[[column for column in (*_MODEL, "confound", "verdict") if column in rows]]
-    return table.fillna(MISSING).assign(**{"effect [95% CI]": _with_interval(rows, "effect")})
+    return (
+        table.astype(object)
+        .fillna(MISSING)
+        .assign(**{"effect [95% CI]": _with_interval(rows, "effect")})
+    )
 
 
 def steps(planned: "list[Step]") -> pd.DataFrame:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def extract(run: "Run", names: Collection[str] | None = None) -> dict[str, FeatureSet]:
     """Bring the feature sets up to date; problems are raised once all the rest is done."""
     if names is None:
-        run.once("limits", partial(_refuse_past_limits, run))
+        refuse_past_limits(run)
     sets: dict[str, FeatureSet] = {}
     problems: list[str] = []
     for group in _groups(run, names):
@@ -51,20 +51,24 @@ def stored(run: "Run") -> dict[str, Result | None]:
     return {f"extract/{name}": results[name] for name in run.study.features}
 
 
-def _refuse_past_limits(run: "Run") -> None:
+def refuse_past_limits(run: "Run") -> None:
     """Refuse a model that is too large before reading files, unless they decide who is left."""
+    if problems := run.once("limits", partial(_past_limits, run)):
+        raise InputError(*problems)
+
+
+def _past_limits(run: "Run") -> list[str]:
     study, most = run.study, len(run.participants)
     from_files = [n for n, spec in study.features.items() if not isinstance(spec, TableFeatures)]
     at_risk = any(any(limit_problems(run, name, most, {"any": most})) for name in study.analyses)
     if not (at_risk and from_files and study.participants.missing_files == "stop"):
-        return
+        return []
     results = stored(run)
     if all(results[f"extract/{name}"] for name in from_files):
-        return
+        return []
     from confrun.stages.checking.rehearsal import rehearse
 
-    if problems := rehearse(run, results, []).past_limits:
-        raise InputError(*problems)
+    return rehearse(run, results, []).past_limits
 
 
 def _groups(run: "Run", names: Collection[str] | None) -> list[tuple[str, ...]]:

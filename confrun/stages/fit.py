@@ -17,8 +17,9 @@ def plans(run: Run) -> dict[str, Plan]:
     """Bring features and cohorts up to date, and plan every analysis on them."""
     if not run.study.analyses:
         raise InputError(f"{run.file.path}: there are no `analyses` to fit. Add that section.")
+    extract.refuse_past_limits(run)
     return run.once(
-        "plans", lambda: _plans(run, extract.extract(run, _used_features(run)), match.match(run))
+        "plans", lambda: _plans(run, extract.extract(run, run.study.modelled), match.match(run))
     )
 
 
@@ -27,7 +28,7 @@ def stored_plans(run: Run) -> dict[str, Plan]:
     if not run.study.analyses:
         return {}
     cohorts, extracted = match.stored(run)["match"], extract.stored(run)
-    results = {name: extracted[f"extract/{name}"] for name in _used_features(run)}
+    results = {name: extracted[f"extract/{name}"] for name in run.study.modelled}
     features = {name: FeatureSet(result) for name, result in results.items() if result}
     return _plans(run, features, cohorts) if cohorts and len(features) == len(results) else {}
 
@@ -38,12 +39,6 @@ def stored(run: Run) -> dict[str, Result | None]:
     return {
         f"fit/{name}": _current(run, known[name]) if known else None for name in run.study.analyses
     }
-
-
-def _used_features(run: Run) -> list[str]:
-    return list(
-        dict.fromkeys(f for name in run.study.analyses for f in run.study.features_of(name))
-    )
 
 
 def _plans(run: Run, features: dict[str, FeatureSet], cohorts: Result) -> dict[str, Plan]:

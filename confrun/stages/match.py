@@ -11,7 +11,6 @@ from confrun.stages.feature_set import FeatureSet
 from confrun.store.keys import fingerprint
 from confrun.store.results import Result
 from confrun.store.tables import write_table
-from confrun.study.schema import Study
 
 
 @dataclass(frozen=True)
@@ -26,13 +25,13 @@ class Needs:
 
 def match(run: Run) -> Result:
     """Bring the cohorts up to date, and first the feature sets that their people must have."""
-    return run.once("match", lambda: match_on(run, extract.extract(run, _modelled(run.study))))
+    return run.once("match", lambda: match_on(run, extract.extract(run, run.study.modelled)))
 
 
 def stored(run: Run) -> dict[str, Result | None]:
     """Return the result if it is current, doing no work."""
     extracted = extract.stored(run)
-    results = {name: extracted[f"extract/{name}"] for name in _modelled(run.study)}
+    results = {name: extracted[f"extract/{name}"] for name in run.study.modelled}
     sets = {name: FeatureSet(result) for name, result in results.items() if result}
     current = len(sets) == len(results)
     return {"match": run.store.current("match", _key(run, sets)) if current else None}
@@ -68,10 +67,6 @@ def match_on(run: Run, sets: Mapping[str, FeatureSet]) -> Result:
     for cohort in cohorts:
         run.say(summary(cohort))
     return run.store.require("match")
-
-
-def _modelled(study: Study) -> list[str]:
-    return sorted({name for analysis in study.analyses for name in study.features_of(analysis)})
 
 
 def _needs(run: Run) -> dict[str, Needs]:

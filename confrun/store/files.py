@@ -1,16 +1,12 @@
 """Writing files so that a kill or a full disk never leaves half of one under its real name."""
 
 import errno
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
-
-import numpy as np
-from numpy.typing import DTypeLike
 
 from confrun.errors import RunError
 
@@ -28,18 +24,6 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         aside.replace(path)
     finally:
         aside.unlink(missing_ok=True)
-
-
-def allocate(path: Path, shape: tuple[int, ...], dtype: DTypeLike) -> np.memmap:
-    """Create a writable `.npy` memory map whose disk space is taken at once.
-
-    Writing to a sparse map on a full disk kills the process; this raises an error instead.
-    """
-    array = np.lib.format.open_memmap(path, mode="w+", dtype=dtype, shape=shape)
-    if hasattr(os, "posix_fallocate"):
-        with path.open("r+b") as stream:
-            os.posix_fallocate(stream.fileno(), 0, path.stat().st_size)
-    return array
 
 
 @contextmanager

@@ -136,3 +136,8 @@ class Study(Section):
     def features_of(self, analysis: str) -> list[str]:
         """Return the names of the feature sets that an analysis models."""
         return self.analyses[analysis].features or list(self.features)
+
+    @property
+    def modelled(self) -> list[str]:
+        """The names of the feature sets that any analysis models."""
+        return sorted({name for analysis in self.analyses for name in self.features_of(analysis)})

@@ -10,7 +10,6 @@ import pytest
 
 from confrun.errors import InputError, RunError
 from confrun.store import digests, results
-from confrun.store.files import allocate
 from confrun.store.results import Store
 
 OLD = {"a.tsv": "old a", "gone/b.tsv": "old b", "c.tsv": "same"}
@@ -172,7 +171,6 @@ def test_an_output_that_is_a_file_is_refused(tmp_path):
     "write",
     [
         lambda store, folder: np.save(folder / "big.npy", np.zeros(2**18)),
-        lambda store, folder: allocate(folder / "big.npy", (2**18,), float),
         lambda store, folder: store.pieces("fit/x").save("big", {"x": np.zeros(2**18)}),
     ],
 )

@@ -85,9 +85,17 @@ def test_faults_in_the_file_and_in_its_inputs_come_together(write):
     [
         ({"cohorts": {"everyone": {"match": {"between": "sex", "within": {"tiv": 0}}}}}, "pair"),
         ({"analyses": {"sex": {"target": "sex", "outer_folds": 30}}}, "outer_folds"),
+        (
+            {
+                "features": dict.fromkeys("ab", {"kind": "table", "tables": "features.tsv"}),
+                "cohorts": {"everyone": {"test": "60%"}},
+                "analyses": {"sex": {"target": "sex", "stack": True, "tune": {"folds": 2}}},
+            },
+            "or remove `stack`",
+        ),
         ({"features": {"all": {"kind": "table", "columns": ["age"]}}}, "the target age"),
     ],
-    ids=["no pairs", "small class", "leak"],
+    ids=["no pairs", "small class", "small stack", "leak"],
 )
 def test_faults_that_later_stages_would_meet(write, sections, words):
     [problem] = check(write(**sections)).problems
@@ -107,7 +115,8 @@ def test_a_model_past_a_limit_is_refused_before_extraction(write, tmp_path, monk
     monkeypatch.setattr("confrun.stages.guards.MOST_BASIS_CELLS", 30 * 30)
     write_maps(tmp_path)
     with open_run(write(features=MAPS), jobs=1) as run:
-        assert "40 training people with the 120 features" in refusal(run_stage, run, "run")
+        for stage in ("fit", "run"):
+            assert "40 training people with the 120 features" in refusal(run_stage, run, stage)
         assert run.store.open("extract/maps") is None
     with open_run(write(features=MAPS, cohorts={"everyone": {"test": "25%"}}), jobs=1) as run:
         assert len(extract(run)["maps"].ids) == 40

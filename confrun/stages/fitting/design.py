@@ -157,20 +157,27 @@ def _deal_folds(design: Design) -> None:
                 purpose=purpose,
             ).astype(np.int8)
         except InputError as error:
-            raise InputError(f"in cohort {analysis.cohort}, for {key}: {error}") from None
+            problem = f"for `{key}`: {error}"
+            if key == "stack":
+                problem = (
+                    f"`stack` needs {count} folds of whole families and pairs, each with every "
+                    f"class, and {len(rows)} training people do not give them. Add people, or "
+                    "remove `stack`."
+                )
+            raise InputError(f"in cohort {analysis.cohort}, {problem}") from None
 
     if analysis.fold_column:
         design.labels["outer"] = _level_folds(plan.people[analysis.fold_column], plan.train.rows)
     elif analysis.outer_folds or not plan.has_test_set:
         count = int(analysis.outer_folds or DEFAULT_OUTER_FOLDS)
-        deal("outer", count, plan.train.rows, "`outer_folds`")
+        deal("outer", count, plan.train.rows, "outer_folds")
     calibrated = plan.classes and not design.learner.linear
     for name in design.split_names:
         rows = design.fold(name).train
         if design.search.method != "fixed" or calibrated:
-            deal(purpose_of(name, "tune"), analysis.tune.folds, rows, "`tune.folds`")
+            deal(purpose_of(name, "tune"), analysis.tune.folds, rows, "tune.folds")
         if analysis.stack:
-            deal(purpose_of(name, "stack"), STACK_FOLDS, rows, "the stack's own folds")
+            deal(purpose_of(name, "stack"), STACK_FOLDS, rows, "stack")
 
 
 def _level_folds(column: pd.Series, rows: np.ndarray) -> np.ndarray:
