@@ -9,7 +9,6 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from confrun.errors import InputError, some
 from confrun.study.base import folded, label
@@ -101,7 +100,8 @@ def _parsed(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _floats(cells: pd.Series) -> np.ndarray:
-    return pc.cast(pa.array(cells, pa.large_string()), pa.float64()).to_numpy(zero_copy_only=False)
+    text = pa.array(cells.array, pa.large_string())
+    return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
 def _identity(text: str) -> str | float:
