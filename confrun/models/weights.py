@@ -54,7 +54,8 @@ def feature_weights(
     for block in loadings(columns, fold, basis, matrix, rough=True):
         (weight, haufe), first, second = np.split(block.values, [2, 2 + resampled.shape[1]])
         stability = _z(weight + first[0], first[1:])
-        parts.append([weight, haufe, stability, _z(weight - second[0], second[1:])])
+        significance = _z(weight - second[0], second[1:])
+        parts.append(np.array([weight, haufe, stability, significance]))  # a view keeps its block
     names = ("weight", "pattern", "bootstrap_z", "permutation_z")
     return dict(zip(names, np.concatenate(parts, axis=1, dtype=float), strict=True))
 
