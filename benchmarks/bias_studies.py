@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from confrun.inference.people import People, Predictions
-from confrun.inference.regression import expit
 from confrun.seeds import generator
 
 SEED = 2022

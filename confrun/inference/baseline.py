@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from confrun.inference.draws import chunks
-from confrun.inference.groups import group_means
+from confrun.inference.groups import codes, group_means
 from confrun.inference.intervals import METRIC_COLUMNS, metric_rows
 from confrun.inference.metrics import CLASS_METRICS, REGRESSION_METRICS
 from confrun.inference.nulls import chance_null, p_value
@@ -16,16 +17,19 @@ from confrun.inference.people import People
 from confrun.inference.regression import (
     CURVE_KNOTS,
     as_columns,
-    expit,
     fitted_values,
     linear_terms,
     parsimonious_terms,
+    span,
     spline_terms,
     with_intercept,
 )
 from confrun.seeds import generator
 
 _FOLDS = 10
+_FLAT = 1e-6
+"""Predictions that vary by less than this share of the target's SD are rounding error."""
+_UNRELATED = "the confound has no link to the training target, as after correction or matching"
 _Loss = Callable[[np.ndarray], np.ndarray]
 """From targets (n, d) to the squared error (d,) of predicting them, up to a constant."""
 
@@ -38,7 +42,7 @@ def confound_baseline(
     A linear or logistic regression, with a spline for a number where BIC prefers one, is fitted
     on `train` and scored on `people`. Without `train` it is cross-validated, on their folds or
     on ten of its own. Each confound has one p-value, that of the squared error under shuffles of
-    the scored people's target; under cross-validation every shuffle is refitted by least squares.
+    the scored people's target; under cross-validation, that of a fit to everyone.
     """
     if train is None and people.folds is None:
         people = replace(people, folds=_own_folds(people, seed))
@@ -48,13 +52,16 @@ def confound_baseline(
     rows: list[tuple[object, ...]] = []
     losses = {}
     for name, members, reason in confound_sets(people, reasons):
-        if everyone or reason:
-            nothing = (np.nan, np.nan, np.nan, people.n, everyone or reason)
-            rows += [(name, metric, *nothing) for metric in names]
+        if not (reason := everyone or reason):
+            score, loss = (
+                _held_out(people, train, members) if train else _cross_validated(people, members)
+            )
+            within = score - group_means(score, codes(people.n, people.folds))
+            reason = _UNRELATED if np.ptp(within) < _FLAT * people.target.std() else ""
+        if reason:
+            rows += [(name, metric, np.nan, np.nan, np.nan, people.n, reason) for metric in names]
             continue
-        score, losses[name] = (
-            _held_out(people, train, members) if train else _cross_validated(people, members)
-        )
+        losses[name] = loss
         probability = expit(score) if people.classes else None
         found = metric_rows(people.target, score, probability, people.clusters, people.folds, seed)
         rows += [(name, *row, None) for row in found]
@@ -107,24 +114,21 @@ def _cross_validated(people: People, members: list[str]) -> tuple[np.ndarray, _L
     score = np.empty(people.n)
     for rows in held_out:
         score[rows] = _predict(columns, people.target, people.classes, ~rows)
-    straight = _refitted(with_intercept(*map(linear_terms, columns)), held_out)
-    curves = with_intercept(*(spline_terms(column, CURVE_KNOTS) for column in columns))
-    curved, mean = _refitted(curves, held_out), people.target.mean()
-    return score, lambda targets: np.minimum(straight(targets - mean), curved(targets - mean))
+    return score, _mallows(columns, people.target)
 
 
-def _refitted(terms: np.ndarray, held_out: list[np.ndarray]) -> _Loss:
-    """Return the cross-validated squared error of least squares on `terms` (n, k)."""
-    parts = [terms[rows] for rows in held_out]
-    grams = np.array([part.T @ part for part in parts])
-    inverses = np.linalg.pinv(grams.sum(axis=0) - grams, rcond=1e-10, hermitian=True)
+def _mallows(columns: list[np.ndarray], target: np.ndarray) -> _Loss:
+    """Return Mallows' Cp of a straight or a curved fit to everyone, whichever is lower.
+
+    The folds' own error would not do: where matching has balanced every fold, no fit can overfit
+    as it does on shuffles, and the confound would look significant.
+    """
+    designs = [map(linear_terms, columns), (spline_terms(c, CURVE_KNOTS) for c in columns)]
+    bases = [span(with_intercept(*terms)) for terms in designs]
 
     def loss(targets: np.ndarray) -> np.ndarray:
-        moments = np.array(
-            [part.T @ targets[rows] for part, rows in zip(parts, held_out, strict=True)]
-        )
-        weights = inverses @ (moments.sum(axis=0) - moments)
-        return np.sum(weights * (grams @ weights - 2 * moments), axis=(0, 1))
+        centred, price = targets - target.mean(), 2 * target.var()
+        return np.min([price * b.shape[1] - np.sum((b.T @ centred) ** 2, axis=0) for b in bases], 0)
 
     return loss
 

@@ -5,13 +5,13 @@ from typing import Protocol
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from confrun.inference.draws import draw_range
 from confrun.inference.exchange import Exchange
 from confrun.inference.groups import codes, unit_codes, varies_within
 from confrun.inference.regression import (
     as_columns,
-    expit,
     flexible_terms,
     is_category,
     linear_terms,

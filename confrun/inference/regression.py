@@ -4,6 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 Columns = dict[str, np.ndarray]
 """Confounds by name, each (n,): floats are numbers, integers are the codes of categories."""
@@ -105,11 +106,6 @@ def with_intercept(*terms: np.ndarray) -> np.ndarray:
 def residuals(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """Return what an orthonormal `basis` (n, k) leaves of `values`, (n,) or (n, d)."""
     return values - basis @ (basis.T @ values)
-
-
-def expit(logits: np.ndarray) -> np.ndarray:
-    """Turn log odds into probabilities."""
-    return 0.5 + 0.5 * np.tanh(logits / 2)
 
 
 def deviance(observed: np.ndarray, logits: np.ndarray) -> float:

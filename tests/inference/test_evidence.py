@@ -100,6 +100,22 @@ def test_baseline_follows_a_curved_link_and_says_why_it_cannot_be_fitted():
     assert table.loc[("site", "r2"), "reason"] == "the confound defines the folds"
 
 
+def test_a_corrected_target_leaves_the_baseline_no_p_value():
+    left = Y - LinearRegression().fit(TERMS[:120], Y[:120]).predict(TERMS)
+    tested = People(left[120:] + AGE[120:], CONFOUNDS[120:])
+    table = confound_baseline(tested, People(left[:120], CONFOUNDS[:120]), draws=99)
+    assert table["p"].isna().all() and table["reason"].str.contains("no link").all()
+
+
+def test_matched_confounds_do_not_look_significant_under_cross_validation():
+    pair = np.arange(N) // 2
+    matched = pd.DataFrame({"site": pd.Categorical(pair % 19), "age": AGE[pair] + 0.01 * OTHER})
+    people = People(np.arange(N) % 2, matched, ("F", "M"), units=pair, folds=pair % 5)
+    table = confound_baseline(people, draws=199).groupby("confound").first()
+    assert "no link" in table.loc["site", "reason"]
+    assert (table.loc[["age", ALL], "p"] > 0.5).all()
+
+
 def test_baselines_own_folds_keep_families_whole():
     families = np.arange(N) // 4
     people = People(
