@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from confrun.phantom.tables import simulate_tables
 from confrun.study.load import load_study
 from confrun.study.templates import template
 
@@ -51,6 +52,18 @@ def test_the_tutorial_gives_what_it_promises(cli, real_data, study_at, tmp_path,
         assert (found.n, found.verdict) == (int(people), verdict)
         assert round(found.effect, 1) == float(effect)
         assert round(study.metric(analysis, "balanced_accuracy"), 1) == float(accuracy)
+
+
+def test_the_readmes_study_file_runs(cli, study_at, tmp_path):
+    people, values = simulate_tables(300, 6, sites=1)
+    people.to_csv(tmp_path / "participants.tsv", sep="\t")
+    values.add_suffix("_thickness").to_csv(tmp_path / "thickness.tsv", sep="\t")
+    study = study_at(tmp_path / "study.yaml")
+    ((_, text),) = blocks("../README", "yaml")
+    study.path.write_text(text, encoding="utf-8")
+    assert cli("report", study.path).status == 0
+    assert study.verdict("plain", "tiv").verdict == "biased"
+    assert study.verdict("matched", "tiv").n < 300
 
 
 def test_the_simulation_example_writes_three_studies(tmp_path, monkeypatch):
