@@ -49,7 +49,7 @@ def _simulated(data: Path, write: Callable[[Path], object]) -> Path:
 
 def _run_stages(name: str, data: Path, folder: Path, stages: Sequence[str]) -> list[Row | Figure]:
     study = folder / TEMPLATES[name]
-    study.write_text(template(name), encoding="utf-8")
+    study.write_text(template(name) + "\nsimulated: true\n", encoding="utf-8")  # labels the page
     rows: list[Row | Figure] = []
     for stage in stages:
         start = _cpu_seconds()
