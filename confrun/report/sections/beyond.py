@@ -77,7 +77,10 @@ def _baseline(rows: pd.DataFrame) -> Table:
         for r in rows.itertuples()
     )
     measures = wording.listing((wording.in_sentence(METRICS[m]) for m in rows["metric"]), "or")
-    caption = f"Confound-only models: {measures} without any brain feature, and p against chance."
+    caption = (
+        f"Confound-only models: {measures} without any brain feature. p asks whether their "
+        "squared error is smaller than by chance."
+    )
     return tabulate("baseline", caption, *spread(names, "From " + rows["confound"], cells))
 
 
