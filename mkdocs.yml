@@ -57,6 +57,7 @@ nav:
       - differences.md
   - The project:
       - validity.md
+      - validity-tables.md
       - benchmarks.md
       - simulation.md
       - architecture.md
