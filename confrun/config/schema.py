@@ -82,7 +82,7 @@ class Participants(Section):
     """What a column is, where its values leave that open: a site code, or an age in years."""
     accept: list[str] = []
     """Columns whose suspicious values are meant: a 999, a thousandfold gap, `F` beside `female`,
-    ids that look like sessions, or a target that the features add up to."""
+    ids that look like sessions, a thickness of 0, or a target that the features add up to."""
     derive: dict[str, Derive] = {}
     """Numeric columns to read from each person's files."""
     missing_files: Literal["stop", "exclude"] = "stop"

@@ -13,6 +13,7 @@ from confrun.config.load import StudyFile
 from confrun.config.schema import Participants
 from confrun.data.ids import positions_in
 from confrun.data.suspects import feature_suspects, has_suspect_ends, numbers_rows
+from confrun.data.unmeasured import failed_cells, is_size
 from confrun.errors import InputError, collected, raise_any, some
 from confrun.extraction.columns import studied
 from confrun.extraction.matrix import Matrix
@@ -90,6 +91,8 @@ def read_table_features(
     raw = dict(text.items())
     cells = {column: cleaned(raw[folded(column)], column, settings) for column in columns}
     numbers, ends = _parsed_columns([*cells.values()], len(text))
+    for note in _empty_failures(numbers.T, columns, tables, settings):
+        say(note)
     unread: np.ndarray = ~(abs(ends).max(axis=0) <= MAX_NUMBER)
     doubtful = [*compress(columns, unread)] if _named(file, name) == ["*"] else []
     remarks = [column for column in doubtful if _is_prose(raw[folded(column)])]
@@ -105,9 +108,9 @@ def read_table_features(
     needed = positions_in(text.index, ids if kept is None else kept) >= 0
     for column, row, is_doubted in zip(columns, numbers, doubted, strict=True):
         if is_doubted:
-            row[:] = np.nan
+            empty, row[:] = np.isnan(row), np.nan
             with collected(problems):
-                named, at = cells[column].rename(column), tables.place(column)
+                named, at = cells[column].rename(column).mask(empty), tables.place(column)
                 row[:] = _numbers(named, needed, at, settings, len(columns))
         if numbers_rows(row, column):
             counters.append(column)
@@ -127,6 +130,28 @@ def _parsed_columns(columns: list[pd.Series], rows: int) -> tuple[np.ndarray, np
         numbers[number] = found = parsed(cells)
         ends[:, number] = np.fmin.reduce(found), np.fmax.reduce(found)
     return numbers, ends
+
+
+def _empty_failures(
+    numbers: np.ndarray, columns: list[str], tables: Tables, settings: Participants
+) -> list[str]:
+    """Empty the cells of (people, columns) that FreeSurfer failed to measure, and say so."""
+    corners = {name: table.id_name for table in tables.files for name in table.columns.values()}
+    sizes = [
+        number
+        for number, name in enumerate(columns)
+        if is_size(name, corners[name]) and not accepts(settings, name)
+    ]
+    rows, places = np.nonzero(failed_cells(numbers[:, sizes]))
+    if not len(rows):
+        return []
+    numbers[rows, np.take(sizes, places)] = np.nan
+    names = some((columns[sizes[place]] for place in np.unique(places)), 3)
+    return [
+        f"{tables.sources}: a size of 0 or -1 is FreeSurfer's for a region that it did not "
+        f"measure, so it is read as missing ({len(rows):,} of the cells of {names}). If it is "
+        "meant, list the column under `participants.accept`."
+    ]
 
 
 def _is_prose(cells: pd.Series) -> bool:

@@ -4,16 +4,16 @@ from confrun.keys import fingerprint
 
 METHODS = {
     # What `extract` reads: each kind of features, and the columns under `derive`.
-    "table": 3,
+    "table": 4,
     "voxels": 1,
     "regions": 1,
     "surface": 1,
-    "freesurfer": 1,
+    "freesurfer": 2,
     "cat12_regions": 1,
     "connectivity": 1,
     "task": 1,
     "diffusion": 1,
-    "derive": 2,
+    "derive": 3,
     # Parts of it that only some entries use, so that the others are not read again.
     "regional_files": 2,
     "shells": 2,

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
+from confrun.data.unmeasured import FAILED, is_size
 from confrun.errors import InputError, closest, some
 from confrun.io.images.files import read_report, reading
 
@@ -33,11 +34,18 @@ def read_measure(path: str, key: str) -> float:
         value = float(measures[key.lower()])
     if not math.isfinite(value):
         raise InputError(f"{path}: {key} is not finite. Run FreeSurfer again.")
+    if value in FAILED and is_size(key):
+        raise InputError(
+            f"{path}: {key} is {value:g}, so it was not measured. Run FreeSurfer again."
+        )
     return value
 
 
 def read_regions(paths: Sequence[str], measures: Sequence[str]) -> dict[str, float]:
-    """Each structure's volume, and each cortical parcel's measures, named as in stats2table."""
+    """Each structure's volume, and each cortical parcel's measures, named as in stats2table.
+
+    NaN stands where FreeSurfer failed.
+    """
     values: dict[str, float] = {}
     for path in paths:
         found = _read_table(path, measures)
@@ -68,8 +76,11 @@ def _read_table(path: str, measures: Sequence[str]) -> dict[str, float]:
     # FreeSurfer 7 renamed Left-Thalamus-Proper to Left-Thalamus.
     names = [name.rstrip("*").removesuffix("-Proper") for name in cells["StructName"]]
     with reading(path, "a FreeSurfer table"):
-        return {
+        values = {
             prefix + name + suffix: float(cell)
             for suffix, column in wanted.items()
             for name, cell in zip(names, cells[column], strict=True)
         }
+    cortical = "" not in wanted
+    failed = (k for k, value in values.items() if value in FAILED and (cortical or is_size(k)))
+    return values | dict.fromkeys(failed, math.nan)
