@@ -1,7 +1,7 @@
 """Values that can be read, but were probably not meant that way."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -51,15 +51,23 @@ class Suspect(NamedTuple):
 
 def feature_suspects(column: pd.Series, columns: int) -> list[Suspect]:
     """Find undeclared missing codes and mixed units in one of a table's many `columns`."""
-    cells = column.to_numpy()
-    if not has_suspect_ends(np.fmin.reduce(cells), np.fmax.reduce(cells)):
+    if not may_be_suspect(column.to_numpy()[None])[0]:
         return []
     return code_suspects(column) or [*_units(column, np.unique(column.dropna()), columns)]
 
 
-def has_suspect_ends(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Say for columns' least and greatest values whether `feature_suspects` can find anything."""
-    return np.isin([low, high], _CODES).any(axis=0) | ((low > 0) & (low * UNIT_GAP <= high))
+def may_be_suspect(numbers: np.ndarray) -> np.ndarray:
+    """Say for (columns, rows) where `feature_suspects` can find anything.
+
+    A code is at one end. Two units leave a gap around the ends' geometric mean.
+    """
+    low, high = np.fmin.reduce(numbers, axis=1), np.fmax.reduce(numbers, axis=1)
+    gapped = (low > 0) & (low * UNIT_GAP <= high)
+    width = np.sqrt(UNIT_GAP / UNIT_SPREAD)
+    for column in np.flatnonzero(gapped):
+        cells, middle = numbers[column], np.sqrt(low[column] * high[column])
+        gapped[column] = not ((cells > middle / width) & (cells < middle * width)).any()
+    return gapped | np.isin([low, high], _CODES).any(axis=0)
 
 
 def code_suspects(column: pd.Series) -> list[Suspect]:
@@ -271,21 +279,25 @@ def _synonyms(column: pd.Series) -> Iterator[Suspect]:
             )
 
 
+def row_counters(numbers: np.ndarray, names: Sequence[str]) -> list[str]:
+    """Return the columns of (columns, rows) for which `numbers_rows` holds."""
+    whole = np.flatnonzero(~(numbers[:, :MIN_VALUES] % 1 > 0).any(axis=1))
+    return [names[column] for column in whole if numbers_rows(numbers[column], names[column])]
+
+
 def numbers_rows(cells: np.ndarray, name: str) -> bool:
     """Say whether numbers (rows,), in the file's order, count the rows and measure nothing.
 
     Rows may have been dropped, sorted or stacked since. A measure in whole numbers would have
     ties, unless its range is wide. Sorted, it would not rise evenly from 0.
     """
-    if (cells[:MIN_VALUES] % 1 > 0).any():
-        return False
     cells = cells[~np.isnan(cells)]
-    if len(cells) < MIN_VALUES or (cells % 1).any():
+    if len(cells) < MIN_VALUES or (cells != np.floor(cells)).any():
         return False
     steps = np.diff(cells)
     if np.mean(steps == 1) > 0.5 + 2 / len(cells):
         return True
-    if len(cells) <= 10 or len(np.unique(cells)) < len(cells):
+    if len(cells) <= 10 or any(len(np.unique(c)) < len(c) for c in (cells[:500], cells)):
         return False
     even = abs(np.corrcoef(cells, np.arange(len(cells)))[0, 1]) > MIN_EVENNESS
     even &= 0 <= cells.min() < cells.max() / 5 or np.ptp(steps) == 0

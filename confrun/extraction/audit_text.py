@@ -9,7 +9,9 @@ from confrun.config.entries import TableEntry
 from confrun.config.schema import Participants
 from confrun.data.visits import person_ids, spelt_like, visit_labels
 from confrun.errors import InputError, raise_any, some
-from confrun.extraction.tables import KeyedTable, Tables, differ, id_problems
+from confrun.extraction.joins import differ, id_problems
+from confrun.extraction.keyed_table import KeyedTable
+from confrun.extraction.tables import Tables
 from confrun.io.tables.cells import is_missing
 from confrun.io.tables.reader import TEXT, find_column
 from confrun.settings.base import folded, label

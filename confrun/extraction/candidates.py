@@ -8,8 +8,9 @@ import pandas as pd
 from confrun.config.load import StudyFile
 from confrun.data.candidates import FEATURE, Candidates, candidates
 from confrun.errors import InputError
+from confrun.extraction.keyed_table import cleaned
 from confrun.extraction.participants import participant_tables
-from confrun.extraction.tables import Tables, cleaned
+from confrun.extraction.tables import Tables
 from confrun.io.tables.cells import typed
 from confrun.settings.base import folded
 

@@ -15,7 +15,8 @@ from confrun.data.suspects import MAX_LEVELS, Suspect, feature_suspects, suspect
 from confrun.data.visits import changes, person_ids, visit_labels
 from confrun.errors import InputError, collected, raise_any, some
 from confrun.extraction.columns import column_problems, studied
-from confrun.extraction.tables import Tables, cleaned, open_tables
+from confrun.extraction.keyed_table import cleaned
+from confrun.extraction.tables import Tables, open_tables
 from confrun.io.tables.cells import (
     Kind,
     are_not_numbers,
@@ -106,8 +107,10 @@ def examine_participants(
     kinds |= settings.types | {
         name: "number" if levels is None else "category" for name, levels in also.items()
     }
-    people = _unused(tables, names_people, text.index).rename(columns="{{{}}}".format)
-    people = people.loc[:, people.nunique().between(MIN_PERSONS, people.count() - 1)]
+    people = pd.DataFrame(index=text.index)
+    for name, cells in _unused(tables, names_people, text.index).items():
+        if MIN_PERSONS <= cells.nunique() < cells.count():
+            people[f"{{{name}}}"] = cells
     for name in dict.fromkeys(use.column for use in uses if use.role == "path"):
         cells = text[folded(name)]
         people[f"{{{name}}}"] = cells.mask(is_missing(cells))

@@ -1,6 +1,8 @@
 """`kind: table`: numeric columns of the user's tables."""
 
+import re
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from itertools import compress
 from pathlib import Path
 
@@ -12,19 +14,22 @@ from confrun.config.features import TableFeatures
 from confrun.config.load import StudyFile
 from confrun.config.schema import Participants
 from confrun.data.ids import positions_in
-from confrun.data.suspects import feature_suspects, has_suspect_ends, numbers_rows
+from confrun.data.suspects import feature_suspects, may_be_suspect, row_counters
 from confrun.data.unmeasured import failed_cells, is_size
 from confrun.errors import InputError, collected, raise_any, some
 from confrun.extraction.columns import studied
+from confrun.extraction.joins import id_problems
+from confrun.extraction.keyed_table import cleaned, missing_codes
 from confrun.extraction.matrix import Matrix
 from confrun.extraction.participants import accepts, doubts, participant_tables
-from confrun.extraction.tables import Tables, cleaned, id_problems, open_tables, table_paths
+from confrun.extraction.tables import Tables, open_tables, table_paths
 from confrun.extraction.wildcards import select
 from confrun.io.tables.cells import (
     DRESSED_NUMBER,
     MAX_NUMBER,
     NUMBER,
     are_not_numbers,
+    identity,
     is_missing,
     parsed,
     to_numbers,
@@ -32,6 +37,7 @@ from confrun.io.tables.cells import (
 from confrun.settings.base import Place, folded
 
 MAX_PROBLEMS = 10
+BLOCK_CELLS = 2**16
 
 
 def input_files(file: StudyFile, name: str) -> list[Path]:
@@ -85,51 +91,76 @@ def read_table_features(
         else participant_tables(file)
     )
     columns = select(file, name, list(tables.names.values()))
-    text = tables.read(columns, everyone=False)
-    source = f"{file.at('features', name)}: the participant table"
-    raise_any(id_problems(source, ids, tables.sources, text.index))
-    raw = dict(text.items())
-    cells = {column: cleaned(raw[folded(column)], column, settings) for column in columns}
-    numbers, ends = _parsed_columns([*cells.values()], len(text))
-    for note in _empty_failures(numbers.T, columns, tables, settings):
-        say(note)
-    unread: np.ndarray = ~(abs(ends).max(axis=0) <= MAX_NUMBER)
-    doubtful = [*compress(columns, unread)] if _named(file, name) == ["*"] else []
-    remarks = [column for column in doubtful if _is_prose(raw[folded(column)])]
-    doubted = unread | has_suspect_ends(*ends)
+    frame = tables.numbers(columns)
+    held = frame.index
+    rows = positions_in(ids := ids if ids.is_monotonic_increasing else ids.sort_values(), held)
+    if np.count_nonzero(rows >= 0) < len(held):
+        source = f"{file.at('features', name)}: the participant table"
+        raise_any(id_problems(source, ids, tables.sources, held))
+    order = frame.columns.get_indexer([*map(folded, columns)])
+    numbers = frame.take(order, axis=1).to_numpy().T  # (columns, rows), in the file's order
+    numbers.flags.writeable = True
+    needed = cache(lambda: positions_in(held, ids if kept is None else kept) >= 0)
+    text_of = partial(_text, tables, columns)
+    worded = text_of(_empty_codes(numbers, columns, settings))
+    cells = {column: cleaned(raw, column, settings) for column, raw in worded.items()}
+    doubtful = cells if _named(file, name) == ["*"] else {}
+    remarks = [k for k in doubtful if _is_unread(cells[k]) and _is_prose(worded[k])]
     if 0 < len(remarks) < len(columns):
         say(f"{tables.sources}: {some(remarks)} holds no numbers, so it is no feature.")
         features = ~pd.Index(columns).isin(remarks)
-        columns = [*compress(columns, features)]
-        numbers, doubted = numbers[features], doubted[features]
-    rows = positions_in(ids := ids.sort_values(), text.index)
-    people, rows, counters = ids[rows >= 0], rows[rows >= 0].astype(np.intp), []
+        columns, numbers = [*compress(columns, features)], numbers[features]
     problems: list[str] = []
-    needed = positions_in(text.index, ids if kept is None else kept) >= 0
-    for column, row, is_doubted in zip(columns, numbers, doubted, strict=True):
-        if is_doubted:
-            empty, row[:] = np.isnan(row), np.nan
+    for number, column in enumerate(columns):
+        if column in cells:
+            numbers[number] = np.nan
             with collected(problems):
-                named, at = cells[column].rename(column).mask(empty), tables.place(column)
-                row[:] = _numbers(named, needed, at, settings, len(columns))
-        if numbers_rows(row, column):
-            counters.append(column)
-        row[: len(rows)] = row[rows]
-    problems += _counters(counters, len(columns), tables, text, settings)
+                numbers[number] = _numbers(cells[column], needed(), tables.place(column))
+    for note in _empty_failures(numbers.T, columns, tables, settings):
+        say(note)
+    for number in np.flatnonzero(may_be_suspect(numbers)):
+        values = pd.Series(numbers[number], held, name=columns[number], copy=True)
+        numbers[number] = np.nan
+        with collected(problems):
+            at = tables.place(columns[number])
+            numbers[number] = _trusted(values, needed(), at, settings, len(columns))
+    counters = row_counters(numbers, columns)
+    if len(counters) <= max(3, len(columns) / 2):  # otherwise they are ranks
+        problems += _counters(text_of([k for k in counters if not accepts(settings, k)]), tables)
     if problems:
         raise InputError(*_with_remedy(problems, file.at("features", name)))
     for note in tables.notes if own else ():
         say(note)
-    return pd.DataFrame(numbers[:, : len(rows)].T, index=people, columns=columns, copy=False)
+    return pd.DataFrame(_taken(numbers, rows[rows >= 0]).T, ids[rows >= 0], columns, copy=False)
 
 
-def _parsed_columns(columns: list[pd.Series], rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the numbers (columns, rows), and each column's least and greatest, (2, columns)."""
-    numbers, ends = np.empty((len(columns), rows)), np.empty((2, len(columns)))
-    for number, cells in enumerate(columns):
-        numbers[number] = found = parsed(cells)
-        ends[:, number] = np.fmin.reduce(found), np.fmax.reduce(found)
-    return numbers, ends
+def _text(tables: Tables, columns: list[str], only: list[str]) -> dict[str, pd.Series]:
+    """Read `only` some of the columns again, as they are written."""
+    text = tables.read(columns, everyone=False, only=only) if only else {}
+    return {column: text[folded(column)].rename(column) for column in only}
+
+
+def _empty_codes(numbers: np.ndarray, columns: list[str], settings: Participants) -> list[str]:
+    """Empty the cells with a missing code. Return the columns that only their text can settle."""
+    worded = np.fmax(np.fmax.reduce(numbers, 1), -np.fmin.reduce(numbers, 1)) > MAX_NUMBER
+    recoded = {*map(folded, settings.recode)}
+    for number, column in enumerate(columns if recoded or settings.missing else ()):
+        worded[number] |= folded(column) in recoded
+        for code in missing_codes(column, settings):
+            if isinstance(value := identity(code), float):
+                np.putmask(numbers[number], numbers[number] == value, np.nan)
+            elif re.fullmatch(NUMBER, code):  # 007, which is not 7
+                worded[number] = True
+    return [*compress(columns, worded)]
+
+
+def _taken(numbers: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return `numbers[:, rows]` in the same memory, as a biobank's table fills much of it."""
+    step, rows = max(1, BLOCK_CELLS // numbers.shape[1]), rows.astype(np.intp)
+    for start in range(0, len(numbers), step):
+        block = numbers[start : start + step]
+        block[:, : len(rows)] = block.take(rows, axis=1, mode="clip")
+    return numbers[:, : len(rows)]
 
 
 def _empty_failures(
@@ -142,7 +173,7 @@ def _empty_failures(
         for number, name in enumerate(columns)
         if is_size(name, corners[name]) and not accepts(settings, name)
     ]
-    rows, places = np.nonzero(failed_cells(numbers[:, sizes]))
+    rows, places = np.nonzero(failed_cells(numbers[:, sizes])) if sizes else ((), ())
     if not len(rows):
         return []
     numbers[rows, np.take(sizes, places)] = np.nan
@@ -161,14 +192,18 @@ def _is_prose(cells: pd.Series) -> bool:
     return not (values.empty or values.str.fullmatch(like_numbers).any())
 
 
-def _numbers(
-    cells: pd.Series, needed: np.ndarray, place: str, settings: Participants, columns: int
+def _is_unread(cells: pd.Series) -> bool:
+    return not np.fmax.reduce(abs(parsed(cells))) <= MAX_NUMBER
+
+
+def _numbers(cells: pd.Series, needed: np.ndarray, place: str) -> pd.Series:
+    return to_numbers(cells.mask(are_not_numbers(cells) & ~needed), place)
+
+
+def _trusted(
+    numbers: pd.Series, needed: np.ndarray, place: str, settings: Participants, columns: int
 ) -> np.ndarray:
-    try:
-        numbers = to_numbers(cells, place)
-    except InputError:
-        numbers = to_numbers(cells.mask(are_not_numbers(cells) & ~needed), place)
-    found = [] if accepts(settings, str(cells.name)) else feature_suspects(numbers, columns)
+    found = [] if accepts(settings, str(numbers.name)) else feature_suspects(numbers, columns)
     for suspect in found:
         groups = [numbers.index.isin(group) for group in suspect.groups]
         if not (unneeded := [group for group in groups if not needed[group].any()]):
@@ -177,18 +212,12 @@ def _numbers(
     return numbers.to_numpy()
 
 
-def _counters(
-    found: list[str], columns: int, tables: Tables, text: pd.DataFrame, settings: Participants
-) -> list[str]:
-    """Where most columns look like row numbers, they are ranks."""
-    if len(found) > max(3, columns / 2):
-        return []
+def _counters(text: dict[str, pd.Series], tables: Tables) -> list[str]:
     return [
-        f"{tables.place(name)}: it holds row numbers or ids ({some(text[folded(name)].iloc[:4])}, "
-        "...), which give away any order in the rows. If it is a measure, write "
-        f"`accept: [{name}]` under `participants`."
-        for name in found
-        if not accepts(settings, name)
+        f"{tables.place(name)}: it holds row numbers or ids ({some(cells.iloc[:4])}, ...), which "
+        f"give away any order in the rows. If it is a measure, write `accept: [{name}]` under "
+        "`participants`."
+        for name, cells in text.items()
     ]
 
 

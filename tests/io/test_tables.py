@@ -172,6 +172,6 @@ def test_a_list_of_choices_does_not_make_thousands_decimal(tmp_path, refusal):
 
 def test_a_quoted_line_break_is_read_where_a_block_ends(tmp_path, monkeypatch):
     monkeypatch.setattr("confrun.io.tables.reader.BLOCK_BYTES", 64)
-    monkeypatch.setattr("confrun.io.tables.reader.COLUMN_BYTES", 1)
+    monkeypatch.setattr("confrun.io.tables.reader.BLOCK_ROWS", 1)
     (tmp_path / "t.csv").write_text("id,note\n" + "".join(f's{i},"a\nb"\n' for i in range(100)))
     assert read_table(tmp_path / "t.csv", "id")["note"].tolist() == ["a\nb"] * 100

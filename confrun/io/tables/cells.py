@@ -32,22 +32,22 @@ _TO_FLOAT = pc.CastOptions(pa.float64())
 
 def is_missing(cells: pd.Series) -> pd.Series:
     """Say which cells are empty, or say so in a way that needs no declaration."""
-    return cells.isna() | cells.str.lower().isin(MISSING)
+    return cells.isna() if cells.dtype == float else cells.isna() | cells.str.lower().isin(MISSING)
 
 
 def replaced(cells: pd.Series, values: Mapping[str, str | None]) -> pd.Series:
     """Replace values, in any letter case and however a number is written; None empties a cell."""
     if not values:
         return cells
-    new = {_identity(old): value or "" for old, value in values.items()}
+    new = {identity(old): value or "" for old, value in values.items()}
     numbers = parsed(cells)
     possible = ~np.isfinite(numbers) | np.isin(numbers, [k for k in new if isinstance(k, float)])
     if any(isinstance(key, str) and re.fullmatch(NUMBER, key) for key in new):
         possible[:] = True
     if not possible.any():
         return cells
-    found = (cell for cell in cells[possible].dropna().unique() if _identity(cell) in new)
-    changes = {cell: new[_identity(cell)] for cell in found}
+    found = (cell for cell in cells[possible].dropna().unique() if identity(cell) in new)
+    changes = {cell: new[identity(cell)] for cell in found}
     changed = cells.isin(list(changes))
     return (
         cells.mask(changed, cells[changed].map(changes).astype(cells.dtype)) if changes else cells
@@ -103,7 +103,11 @@ def to_levels(cells: pd.Series, place: str = "", spellings: Collection[str] = ()
 
 def parsed(cells: pd.Series) -> np.ndarray:
     """Return each cell's number: NaN if it is missing, and infinity if it is other text."""
-    text = pa.array(cells.array, pa.large_string())
+    return parsed_text(pa.array(cells.array, pa.large_string()))
+
+
+def parsed_text(text: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """The same as `parsed`, for Arrow's arrays."""
     with suppress(pa.ArrowInvalid):
         return _floats(text)
     text = pc.if_else(pc.is_in(text, _MISSING), _NULL, text)
@@ -117,7 +121,7 @@ def _floats(text: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return pc.cast(text, options=_TO_FLOAT).to_numpy(zero_copy_only=False)
 
 
-def _identity(text: str) -> str | float:
+def identity(text: str) -> str | float:
     """Return what two spellings of one value share. A leading zero makes a code of a number."""
     is_number = re.fullmatch(NUMBER, text) and not re.match(r"0[0-9]", text)
     return float(text) if is_number else folded(text)

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import mmap
 import re
 import zlib
 from collections import Counter
@@ -12,14 +13,18 @@ from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 
+import pyarrow as pa
+
 from confrun.data.ids import MAX_FIRST_ROW, ROW_NUMBER, names_ids
-from confrun.encoding import decode
+from confrun.encoding import as_utf8
 from confrun.errors import InputError, closest, some
 from confrun.io.tables.cells import NUMBER
 from confrun.io.tables.formats import WORKBOOKS, Rows, read_sheets
 from confrun.settings.base import folded
 
 MAX_BYTES = 2_000_000_000
+MAPPED_BYTES = 10_000_000
+"""A larger file is not copied into memory, but stays open."""
 HEAD_LINES = 60
 LONG_LINE = 10_000
 KEY_CELLS = 20
@@ -37,7 +42,7 @@ POINT_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$"
 class Layout:
     """A table as delimited UTF-8: the file's text, or a sheet or aligned columns written so."""
 
-    text: bytes
+    text: pa.Buffer
     separator: str
     header_row: int
     """The number of the header's row, counted from 1."""
@@ -45,6 +50,7 @@ class Layout:
     skipped_lines: int
     """What stands above the first person, in rows and in lines: a cell may hold a line break."""
     names: list[str]
+    first_row: list[str]
     decimal_comma: bool
 
 
@@ -54,7 +60,7 @@ def find_layout(
     """Look at a file's first lines. A row that holds the column name `key` is the header."""
     if path.suffix.lower() in WORKBOOKS:
         return _converted(path, _sheet(path, key, sheet, wanted), key)
-    text = decode(_content(path), path).encode()
+    text = pa.py_buffer(as_utf8(_content(path), path))
     head = _head(lines_of(text))
     if head and "\0" in head[0]:
         raise InputError(f"{path} is not a table of text. Check its extension, or save it as CSV.")
@@ -64,9 +70,9 @@ def find_layout(
     return _layout(path, text, head, separator, key)
 
 
-def lines_of(text: bytes) -> io.TextIOWrapper:
+def lines_of(text: pa.Buffer) -> io.TextIOWrapper:
     """Return the lines one by one, however they end."""
-    return io.TextIOWrapper(io.BytesIO(text), encoding="utf-8")
+    return io.TextIOWrapper(pa.BufferReader(text), encoding="utf-8")
 
 
 def check_size(path: Path, size: int) -> None:
@@ -78,9 +84,12 @@ def check_size(path: Path, size: int) -> None:
         )
 
 
-def _content(path: Path) -> bytes:
+def _content(path: Path) -> bytes | mmap.mmap:
     if path.suffix.lower() != ".gz":
-        return path.read_bytes()
+        with path.open("rb") as file:
+            if path.stat().st_size < MAPPED_BYTES:
+                return file.read()
+            return mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ)
     content = io.BytesIO()
     try:
         with gzip.open(path) as stream:
@@ -134,10 +143,12 @@ def _converted(path: Path, rows: list[list[str]], key: str | None) -> Layout:
     text = io.StringIO()
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(rows)
     text.seek(0)
-    return _layout(path, text.getvalue().encode(), _head(text), "\t", key)
+    return _layout(path, pa.py_buffer(text.getvalue().encode()), _head(text), "\t", key)
 
 
-def _layout(path: Path, text: bytes, head: list[str], separator: str, key: str | None) -> Layout:
+def _layout(
+    path: Path, text: pa.Buffer, head: list[str], separator: str, key: str | None
+) -> Layout:
     reader = csv.reader(head, delimiter=separator)
     ends, rows = [], []
     for row in reader:
@@ -163,7 +174,7 @@ def _layout(path: Path, text: bytes, head: list[str], separator: str, key: str |
         elif width == len(names) + 1 and _has_row_names(names, body, key) and not split:
             names = ["", *names]
     marked = _has_decimal_commas([*chain(*body)], separator)
-    return Layout(text, separator, header + 1, last + 1, ends[last], names, marked)
+    return Layout(text, separator, header + 1, last + 1, ends[last], names, body[0], marked)
 
 
 def _describes(names: list[str], below: Rows, key: str | None) -> bool:
@@ -198,6 +209,8 @@ def _are_row_names(first: list[str], ids: list[str]) -> bool:
 
 def _has_decimal_commas(cells: list[str], separator: str) -> bool:
     """`1,234` is no evidence, except between semicolons, which go with decimal commas."""
+    if "," not in "".join(cells):
+        return False
     commas = [cell for cell in cells if "," in cell and re.match(COMMA_NUMBER, cell)]
     certain = sum(separator == ";" or not re.match(COMMA_THOUSANDS, cell) for cell in commas)
     points = (re.match(POINT_NUMBER, c) and not re.match(POINT_THOUSANDS, c) for c in cells)

@@ -1,8 +1,9 @@
-"""The one reader of users' tables: whatever their format, to columns of text."""
+"""The one reader of users' tables: whatever their format, to columns of text or numbers."""
 
 import csv
+import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -16,16 +17,24 @@ from pandas.arrays import ArrowStringArray
 
 from confrun.errors import InputError, closest, some
 from confrun.io.tables import layout as marks
+from confrun.io.tables.cells import NUMBER, parsed_text
 from confrun.io.tables.formats import FRAMES, WORKBOOKS, as_text, read_frame
 from confrun.io.tables.layout import Layout, check_size, find_layout, lines_of
 from confrun.settings.base import folded
 
-BLOCK_BYTES = 1 << 22
-COLUMN_BYTES = 8_000
+BLOCK_BYTES = 1 << 20
+BLOCK_ROWS = 600
 """A block fits the processor's cache, unless that would leave few cells for each column."""
+NULLS = ["", "NA", "n/a", "N/A", "."]
+"""Each takes time for every column. With any other missing mark, the cells are read as text."""
 SUMMARY = r"(?i)^\s*(grand )?(totals?|sum|mean|average|median):?\s*$"
 SUMMARY_ROWS = 5
 TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
+FLOAT = pa.float64()
+SCAN_BYTES = 1 << 18
+_IS_FLOAT = re.compile("|".join([NUMBER, "(?i:nan)", *map(re.escape, NULLS)])).fullmatch
+
+Columns = dict[int, pa.ChunkedArray]
 
 
 class TableFile:
@@ -57,27 +66,44 @@ class TableFile:
 
         Rows that are empty in all of them are left out. Decimal commas become points.
         """
-        if isinstance(self._source, Layout):
-            with _explained(self.path):
-                columns, rows = _parse(self.path, self._source, positions)
-        else:
-            columns = [as_text(self._source.iloc[:, position]) for position in positions]
-            rows = np.arange(len(self._source)) + 1
-        names = [self.names[position] for position in positions]
+        return self.read_with_numbers(positions, [])[0]
+
+    def read_with_numbers(
+        self, positions: list[int], numeric: list[int]
+    ) -> tuple[pd.DataFrame, np.ndarray]:
+        """Return what `read` does, and the `numeric` columns as `parsed` would, (columns, rows)."""
+        columns, rows = self._columns(positions, numeric)
+        for position, cells in columns.items():
+            if cells.type != FLOAT and (self._decimal_comma or not _is_plain(cells)):
+                trimmed = pc.utf8_trim_whitespace(cells)
+                columns[position] = self._with_points(self.names[position], trimmed)
         filled = np.zeros(len(rows), bool)
-        full = False
-        for number, name in enumerate(names):
-            if self._decimal_comma or not _is_plain(columns[number]):
-                columns[number] = self._with_points(name, pc.utf8_trim_whitespace(columns[number]))
-            if not full:
-                filled |= pc.binary_length(columns[number]).to_numpy() > 0
-                full = bool(filled.all())
-        arrays = {
-            number: ArrowStringArray(cells, dtype=TEXT) for number, cells in enumerate(columns)
+        for position in (*positions, *numeric):
+            cells = columns[position]
+            held = cells.is_valid() if cells.type == FLOAT else pc.binary_length(cells)
+            filled |= held.to_numpy() > 0
+            if filled.all():
+                break
+        text = (ArrowStringArray(columns[position], dtype=TEXT) for position in positions)
+        frame = pd.DataFrame(dict(enumerate(text)), index=pd.Index(rows, name="row"), copy=False)
+        frame.columns = pd.Index([self.names[position] for position in positions])
+        numbers = _matrix([columns[position] for position in numeric], len(rows))
+        return (frame, numbers) if filled.all() else (frame[filled], numbers[:, filled])
+
+    def _columns(self, positions: list[int], numeric: list[int]) -> tuple[Columns, np.ndarray]:
+        """Return the columns, as floats where no one needs their text, and the rows' numbers."""
+        source, floats = self._source, set(numeric).difference(positions)
+        if isinstance(source, Layout):
+            with _explained(self.path):
+                return _parse(self.path, source, [*positions, *numeric], floats)
+        columns = {
+            position: pa.chunked_array([pa.array(column)])
+            if position in floats and column.dtype == np.float64
+            else as_text(column)
+            for position in (*positions, *numeric)
+            for column in [source.iloc[:, position]]
         }
-        frame = pd.DataFrame(arrays, index=pd.Index(rows, name="row"), copy=False)
-        frame.columns = pd.Index(names)
-        return frame if full else frame[filled]
+        return columns, np.arange(len(source)) + 1
 
     def _with_points(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """Replace decimal commas. A `1,234` that may be a thousand stays, and so is no number."""
@@ -128,6 +154,21 @@ def _explained(path: Path) -> Iterator[None]:
         ) from None
 
 
+def _has_odd_quotes(text: pa.Buffer) -> bool:
+    """Say whether a line ends between two quotation marks, or the last one stands alone."""
+    codes, starts = np.frombuffer(text, np.uint8), range(0, len(text), SCAN_BYTES)
+    found = [
+        start + np.flatnonzero(codes[start : start + SCAN_BYTES] == ord('"')) for start in starts
+    ]
+    quotes = np.concatenate(found)
+    if len(quotes) % 2 or not len(quotes):
+        return bool(len(quotes))
+    buffers = [None, pa.py_buffer(quotes), text]
+    between = pa.Array.from_buffers(pa.large_binary(), len(quotes) - 1, buffers)
+    quoted = between.take(np.arange(0, len(between), 2)).buffers()[2].to_pybytes()
+    return b"\n" in quoted or b"\r" in quoted
+
+
 def _has_broken_cells(path: Path, layout: Layout) -> bool:
     """Say whether a quoted cell goes on in the next line.
 
@@ -154,9 +195,12 @@ def _has_broken_cells(path: Path, layout: Layout) -> bool:
 
 
 def _parse(
-    path: Path, layout: Layout, positions: list[int]
-) -> tuple[list[pa.ChunkedArray], np.ndarray]:
-    """Return the cells below the header, and the row number of each row."""
+    path: Path, layout: Layout, positions: list[int], floats: set[int]
+) -> tuple[Columns, np.ndarray]:
+    """Return the cells below the header, and the row number of each row.
+
+    Arrow makes numbers of the `floats` at twice the speed if it need not keep their text.
+    """
     skipped: list[int] = []
     ragged: list[pyarrow.csv.InvalidRow] = []
 
@@ -167,39 +211,67 @@ def _parse(
         return "skip"
 
     names = [str(position) for position in range(len(layout.names))]
-    wanted = [names[position] for position in dict.fromkeys([0, *positions])]
+    wanted = [*dict.fromkeys([0, *positions])]
+    row_bytes = max(len(layout.separator.join(layout.first_row)), 8 * len(names))
     reading = pyarrow.csv.ReadOptions(
         use_threads=False,
-        block_size=min(max(BLOCK_BYTES, COLUMN_BYTES * len(names)), 1 << 28),
+        block_size=min(max(BLOCK_BYTES, BLOCK_ROWS * row_bytes), 1 << 28),
         skip_rows=layout.skipped_lines,
         column_names=names,
     )
     parsing = pyarrow.csv.ParseOptions(
         delimiter=layout.separator,
-        newlines_in_values=b'"' in layout.text and _has_broken_cells(path, layout),
+        newlines_in_values=_has_odd_quotes(layout.text) and _has_broken_cells(path, layout),
         ignore_empty_lines=False,
         invalid_row_handler=uneven,
     )
-    as_text = pyarrow.csv.ConvertOptions(
-        check_utf8=False,
-        column_types=dict.fromkeys(wanted, pa.large_string()),
-        include_columns=wanted,
-    )
-    table = pyarrow.csv.read_csv(pa.BufferReader(layout.text), reading, parsing, as_text)
+
+    def read(floats: Collection[int]) -> pa.Table:
+        del skipped[:], ragged[:]
+        text = pa.large_string()
+        types = {names[position]: FLOAT if position in floats else text for position in wanted}
+        converting = pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            column_types=types,
+            include_columns=[*types],
+            null_values=NULLS,
+        )
+        return pyarrow.csv.read_csv(pa.BufferReader(layout.text), reading, parsing, converting)
+
+    first = enumerate(layout.first_row if floats else ())
+    words = {position for position, cell in first if not _IS_FLOAT(cell)}
+    try:
+        table = read(() if layout.decimal_comma else floats - words - {0})
+    except pa.ArrowInvalid:
+        table = read(())
     if ragged:
         raise _ragged(path, layout, ragged)
     rows = np.delete(np.arange(len(table) + len(skipped)), skipped) + layout.skipped_rows + 1
-    for position in dict.fromkeys([0, positions[0]]):
-        _check_summaries(path, table[names[position]], rows)
     columns = dict(zip(wanted, table.columns, strict=True))
-    return [columns[names[position]] for position in positions], rows
+    for position in dict.fromkeys([0, positions[0]]):
+        _check_summaries(path, columns[position], rows)
+    if 0 not in positions:
+        del columns[0]
+    return columns, rows
+
+
+def _matrix(columns: Sequence[pa.ChunkedArray], rows: int) -> np.ndarray:
+    """Return columns of floats or of text as numbers, (columns, rows)."""
+    floats = [cells if cells.type == FLOAT else pa.array(parsed_text(cells)) for cells in columns]
+    numbers, start = np.empty((len(columns), rows)), 0
+    for batch in pa.table(floats, [""] * len(floats)).to_batches():
+        block = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+        numbers[:, start : (start := start + len(batch))] = block.T
+    return numbers
 
 
 def _check_summaries(path: Path, cells: pa.ChunkedArray, rows: np.ndarray) -> None:
     """Refuse a `Total` or a `Mean` in the last rows, unless it is a level that others have too."""
+    last = np.flatnonzero(pc.binary_length(cells).to_numpy())[-SUMMARY_ROWS:]
+    if not any(re.search(SUMMARY, cells[row].as_py()) for row in last.tolist()):
+        return
     found = np.flatnonzero(pc.match_substring_regex(cells, SUMMARY).to_numpy())
-    filled = np.flatnonzero(pc.binary_length(cells).to_numpy())
-    if len(found) and found[0] in filled[-SUMMARY_ROWS:]:
+    if len(found) and found[0] in last:
         raise InputError(f"{path}: row {some(rows[found])} is a summary, not a person. Remove it.")
 
 
