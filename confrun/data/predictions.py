@@ -1,7 +1,7 @@
 """Held-out predictions by cohort, model, row and draw, and the table that stores them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -33,6 +33,8 @@ class Scores:
     """The model's terms per training person: 1 where that is larger, or unknown."""
     gap: np.ndarray | None = None
     """Predicted less observed, without its trend in the target. No metric uses it."""
+    remedy_df: dict[str, float] = field(default_factory=dict)
+    """The degrees of freedom that were spent on taking out each confound."""
 
     @property
     def outputs(self) -> dict[str, np.ndarray]:

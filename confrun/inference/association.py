@@ -71,8 +71,10 @@ class Association:
 
     What one fold's remedy takes too much, another's takes too little. So along these terms the
     scores lack the association that chance would give, while the final model has as much on new
-    people. The interval is for that model.
+    people. The effect and its interval are for that model.
     """
+    remedy_error: float = 0
+    """What a remedy's error is expected to add to that model's squared effect."""
     among: int = 1
     """Of how many tests, one a class, this one stood out most.
 
@@ -135,7 +137,7 @@ class Association:
         """Return the effect (d,) in resamples given as counts (n, d)."""
         a, b = self.score, self.direction
         ab, aa, bb = np.array([a * b, a * a, b * b]) @ counts
-        return self._effect(self._unchosen(ab / np.sqrt(np.maximum(aa * bb, 1e-300))))
+        return self._estimate(ab / np.sqrt(np.maximum(aa * bb, 1e-300)))
 
     def interval(self, tail: float = TAIL) -> tuple[float, float, float]:
         """Return the effect and its interval, from Fisher's z with a cluster-robust error.
@@ -151,18 +153,23 @@ class Association:
         error *= np.sqrt(1 + min(self.hidden, 1))
         tails = np.array([tail / self.among, tail])
         inward, reach = special.stdtrit(min(len(sums), self.given.df) - 1, 1 - tails) * error
-        steps = np.array([0, -inward, reach]) * (-1 if r < 0 else 1)
+        steps = np.array([-inward, reach]) * (-1 if r < 0 else 1)
         outer = r if self._is_straight else max(r, self._chance**0.5)
-        effect, *ends = self._effect(
-            np.tanh(np.arctanh(np.r_[self._unchosen(r), r, outer]) + steps)
-        )
+        effect, ends = self._estimate(r), self._effect(np.tanh(np.arctanh([r, outer]) + steps))
+        if self.hidden and self.remedy_error:
+            df = self.remedy_error * self.effective_n
+            least = special.chdtri(df, 1 - tail) / self.effective_n
+            ends[0] = (self.sign or 1) * max(abs(ends[0]), np.sqrt(least / (1 + least)))
         if (others := self.hidden - 1) > 1e-6:
             lacking = others + special.chdtri(others, tail)
             far = np.tanh(np.arctanh(r) + reach) ** 2 + lacking / self.effective_n
             ends[1] = (self.sign or 1) * max(
                 abs(ends[1]), abs(self._effect(np.sqrt(far.clip(0, 1))))
             )
-        return effect, min(effect, *ends), max(effect, *ends)
+        return float(effect), min(effect, *ends), max(effect, *ends)
+
+    def _estimate(self, r: np.ndarray | float) -> np.ndarray:
+        return self._effect(self._unchosen(r), self.remedy_error if self.hidden else 0)
 
     def _unchosen(self, r: np.ndarray | float) -> np.ndarray:
         """Take from r's square what the median of the largest of `among` has over that of one."""
@@ -174,9 +181,11 @@ class Association:
     def _chance(self) -> float:
         return min((self.terms.shape[1] - 1) / self.effective_n, 0.99)
 
-    def _effect(self, r: np.ndarray) -> np.ndarray:
+    def _effect(self, r: np.ndarray, unseen: float = 0) -> np.ndarray:
+        """`unseen` is a part of the square that was taken from `r` instead of added to it."""
         if not self._is_straight:
-            r = np.sqrt(np.maximum(np.maximum(r, 0) ** 2 - self._chance, 0) / (1 - self._chance))
+            seen = (np.maximum(r, 0) ** 2 - self._chance) / (1 - self._chance)
+            r = np.sqrt(np.clip(seen + 2 * unseen, unseen, 1 + unseen) / (1 + unseen))
         return (self.sign or 1) * r
 
 

@@ -1,7 +1,6 @@
 """Every test of some models on one cohort, and from a whole study's tests its verdicts."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,12 +27,14 @@ from confrun.inference.people import People
 from confrun.inference.performance import confound_free, performance_by_stratum, signal_tests
 from confrun.inference.preconditions import ALL
 from confrun.inference.rank_sum import rank_sum_rows
-from confrun.inference.regression import is_category, is_known, linear_terms
+from confrun.inference.regression import is_category, is_known
+from confrun.inference.remedy import for_final_model
 
 _BIAS = "features subgroup confound test group n statistic z p effect ci_low ci_high signed reason"
 _EVIDENCE = (
     "features confound n effect ci_low ci_high p reason signed curved draws error_effect error_p "
-    "bound class_bound terms hidden effective_n alpha_share corrected leaks score_class in_class"
+    "bound class_bound terms hidden effective_n alpha_share corrected leaks score_class in_class "
+    "remedy_effect"
 )
 """All that the verdicts need, for each model and confound."""
 _EQUIVALENCE_TAIL = 0.05
@@ -45,7 +46,7 @@ MODEL = ["analysis", "features"]
 _LEAKS = "the model failed the leakage check, so this test cannot clear it"
 _VERDICTS = (
     "analysis features cohort confound verdict effect ci_low ci_high p p_adjusted n reason signed "
-    "curved detectable error_effect error_p error_p_adjusted draws"
+    "curved detectable error_effect error_p error_p_adjusted draws remedy_effect"
 )
 _OF_CLASSES = ["score_class", "in_class"]
 """Only a study with more than two classes has these."""
@@ -82,10 +83,11 @@ def audit_predictions(
     parts: dict[str, list[pd.DataFrame]] = {"signal": [signal_tests(people, models, seed)]}
     if not (verdicts_only or brief):
         parts["error_gaps"] = [error_gaps(people, models, subgroups)]
+    spent = {k: dict.fromkeys(corrected, np.inf) | m.remedy_df for k, m in models.items()}
     for rows, members, wanted in _complete_cases(people):
         some, own = people.among(rows, members), {k: m.among(rows) for k, m in models.items()}
         partial = partial_tests(some, own, source, alpha=alpha, draws=draws, seed=seed)
-        partial = {key: _for_final_model(some, test, corrected) for key, test in partial.items()}
+        partial = {key: for_final_model(some, test, spent[key[0]]) for key, test in partial.items()}
         errors = error_tests(some, own, draws=draws, seed=seed)
         evidence = [
             _evidence(some, name, test, name in corrected)
@@ -120,24 +122,6 @@ def audit_predictions(
         name: pd.concat([table for table in each if len(table)] or each[:1], ignore_index=True)
         for name, each in parts.items()
     }
-
-
-def _for_final_model(people: People, outcome: Outcome, corrected: Collection[str]) -> Outcome:
-    """Count the terms along which cross-validation hides a remedy's error.
-
-    A confound that was left alone shares in it as far as it follows those that were not.
-    """
-    removed = [
-        linear_terms(people.winsorized(c)) for k, c in people.columns.items() if k in corrected
-    ]
-    if outcome.sized is None or not people.cross_validated or not removed:
-        return outcome
-    along = outcome.sized.given.residualise(np.hstack(removed)).T
-    sized, *every = (
-        replace(test, hidden=float(np.sum((along @ test.terms) ** 2)))
-        for test in (outcome.sized, *outcome.every)
-    )
-    return replace(outcome, sized=sized, every=(*every,))
 
 
 def _conditional_rows(people: People, **tests: Outcomes) -> Iterator[dict[str, Any]]:
@@ -210,6 +194,7 @@ def _evidence(people: People, name: str, partial: Outcome, corrected: bool) -> d
         row |= {"score_class": partial.level, "in_class": partial.within is not None}
     bound = max(map(_bound, filter(None, [*partial.every, partial.within])))
     row |= {"bound": bound, "terms": test.terms.shape[1], "alpha_share": share}
+    row["remedy_effect"] = np.sqrt(test.remedy_error / (1 + test.remedy_error))
     return row | {"effective_n": test.effective_n, "hidden": test.hidden}
 
 
@@ -250,6 +235,7 @@ def judge(
         "overcorrected": leans & (effect < 0) & tests["corrected"].to_numpy(bool),
         "biased": leans,
         "unequal_errors": (error_p <= alpha) & (tests["error_effect"].abs() >= negligible),
+        "residual_bias": (tests["remedy_effect"].to_numpy(float) > negligible) & ~small,
         "negligible": small & (tests["class_bound"] <= negligible),
     }
     verdict = np.array([*rules, "no_evidence"], object)[

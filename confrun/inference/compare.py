@@ -15,6 +15,7 @@ from confrun.inference.conditional import DRAWS, partial_tests
 from confrun.inference.intervals import TAIL
 from confrun.inference.people import People
 from confrun.inference.preconditions import check_target
+from confrun.inference.remedy import for_final_model
 from confrun.inference.repeats import each_repeat
 from confrun.inference.resampling import resample
 
@@ -58,7 +59,7 @@ def compare_models(
         found = {name: _performance(some, model, seed) for name, model in own.items()}
         partial = partial_tests(some, own, source, alpha=alpha, draws=draws, seed=seed)
         for model, confound in product(models, people.columns):
-            test = partial[model, confound]
+            test = for_final_model(some, partial[model, confound], models[model].remedy_df)
             found[model]["effect", confound] = (
                 _estimates(some, test.sized.effects, seed)[0]
                 if test.sized

@@ -76,7 +76,8 @@ def score_new_people(name: str, model: FittedModel, new: NewPeople) -> Fit:
         for cohort, own in held.items()
     }
     tables = {"predictions": table, "metrics": metrics_table(tested, experiment.seed)}
-    return _Scored(experiment, tables, {}, everyone)
+    spent = {k: own.get("adjustment_df", {}) for k, own in model.description["features"].items()}
+    return _Scored(experiment, tables, {}, spent, everyone)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from confrun.models.recipe import Fitted
 from confrun.validation import tables
 from confrun.validation.cross_validation import fit_experiments, predictions_of
 from confrun.validation.experiment import Experiment
+from confrun.validation.final import adjustment_df
 from confrun.validation.gap import with_gaps
 from confrun.validation.guards import extreme_values
 from confrun.validation.stability import stability_tables
@@ -33,6 +34,18 @@ class Fit:
     tables: Mapping[str, pd.DataFrame]
     chosen: dict[str, dict[str, Any]]
     """The final models' hyperparameters, by feature set."""
+    adjustment_df: Mapping[str, Mapping[str, float]]
+    """By feature set and column, what `adjust_for` spent in those models."""
+
+    def remedy_df(self, model: str) -> dict[str, float]:
+        """Return the degrees of freedom spent on each remedied confound; a stack has its parts'."""
+        analysis, coding = self.experiment.analysis, self.experiment.coding
+        spent = {}
+        for name in (*analysis.removed, *analysis.adjust_for):
+            parts = (own for part, own in self.adjustment_df.items() if model in (part, "stack"))
+            shrunk = [own[name] for own in parts if name in own and name not in analysis.removed]
+            spent[name] = max(shrunk, default=len(levels) - 1 if (levels := coding[name]) else 1)
+        return spent
 
     @cached_property
     def predictions(self) -> dict[str, Predictions]:
@@ -99,7 +112,8 @@ def fit(experiments: Sequence[Experiment], backend: Backend) -> list[tuple[Fit, 
         if analysis.learning_curve:
             found[learning_curve.TABLE] = learning_curve.curve_predictions(experiment, backend)
         chosen = {name: final[name].chosen for name in dataset.features}
-        results.append((Fit(experiment, found, chosen), final))
+        spent = {name: adjustment_df(experiment, final[name]) for name in dataset.features}
+        results.append((Fit(experiment, found, chosen, spent), final))
     return results
 
 

@@ -102,8 +102,9 @@ def confound_slopes(
     owners: np.ndarray,
     folds: np.ndarray,
     persons: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the slopes (q, draws), and the scores without that part or their folds' intercepts.
+) -> tuple[np.ndarray, ...]:
+    """Return the slopes (q, draws), the scores without that part or their folds' intercepts, and
+    the degrees of freedom (confounds, draws) that shrinkage has left each confound's slopes.
 
     `scores` and `target` are (people, draws), `terms` (people, q), and `owners` (q,) numbers the
     confound of each term. A fold's intercept runs against its target, and would swamp a weak model.
@@ -117,8 +118,7 @@ def confound_slopes(
     each = [
         _slopes(own, classes, terms, owners, folds, copies) for own in np.moveaxis(scores, -1, 0)
     ]
-    slopes, rest = (np.stack(parts, axis=-1) for parts in zip(*each, strict=True))
-    return slopes, rest
+    return tuple(np.stack(parts, axis=-1) for parts in zip(*each, strict=True))
 
 
 def _slopes(
@@ -128,7 +128,7 @@ def _slopes(
     owners: np.ndarray,
     folds: np.ndarray,
     copies: float,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, ...]:
     """Fit one score; `curve`, (draws, people, m), holds the target's terms."""
     members = (folds[:, None] == np.unique(folds)).astype(float)
 
@@ -145,11 +145,12 @@ def _slopes(
         len(terms) / copies - members.shape[1] - y.shape[2],
     )
     root = np.sqrt(_prior_variances(gram, cross, total, df, owners))[..., None]
-    shrunk = gram * root * root.mT + np.eye(len(owners))
-    slopes = root * np.linalg.solve(shrunk, root * cross[..., None])
+    shrunk = np.linalg.inv(gram * root * root.mT + np.eye(len(owners)))
+    slopes = root * (shrunk @ (root * cross[..., None]))
+    spent = (np.unique(owners)[:, None] == owners) @ (1 - np.diagonal(shrunk, axis1=1, axis2=2)).T
     between = (curve - y - curve.mean(axis=1, keepdims=True)) @ (on_scores - on_terms @ slopes)
     rest = scores - terms @ slopes[..., 0].T
-    return slopes[..., 0].T, within(rest) + between[..., 0].T + rest.mean(axis=0)
+    return slopes[..., 0].T, within(rest) + between[..., 0].T + rest.mean(axis=0), spent
 
 
 def _curve(target: np.ndarray) -> np.ndarray:

@@ -143,6 +143,8 @@ class Fitted:
     """A user's classifier's own, which stand in for those from `value` and `cut`."""
     slopes: np.ndarray | None = None
     """(terms, draws): what `adjust_for` takes out of the score."""
+    slopes_df: np.ndarray | None = None
+    """(confounds, draws): their effective degrees of freedom."""
     gap: np.ndarray | None = None
 
     @property
@@ -217,7 +219,7 @@ def _adjusted(
         mean += scores[~own] / len(split.members)
     terms, owners = terms_of(learn_terms(confounds.iloc[whole.train], curved), confounds)
     labels, persons = np.asarray(split.tune_labels), person_codes(confounds.index[whole.train])
-    slopes, unseen = confound_slopes(unseen, train, terms[whole.train], owners, labels, persons)
+    slopes, unseen, df = confound_slopes(unseen, train, terms[whole.train], owners, labels, persons)
     score, inputs = mean - np.tensordot(terms[whole.test], slopes, 1), inputs_of(unseen)
     classes, balanced = targets.kind.classes, learner.balanced(choice.setting, targets.draws)
     if classes:
@@ -227,7 +229,7 @@ def _adjusted(
     value, unseen = (applied(coefficients, each) for each in (score, unseen))
     cut = targets.kind.cut(train, balanced)
     score = score if classes else value
-    return Fitted(score, value, coefficients, unseen, choice, cut, slopes=slopes)
+    return Fitted(score, value, coefficients, unseen, choice, cut, slopes=slopes, slopes_df=df)
 
 
 def fit_stack(

@@ -128,7 +128,8 @@ def read_fit(run: Run, name: str) -> "Fit":
     folders, tables = run.once(("fit tables", result.key), read)
     saved = json.loads((folders[target] / "model.json").read_bytes())
     chosen = {features: own["values"] for features, own in saved["features"].items()}
-    return Fit(experiment, {k: each[target] for k, each in tables.items()}, chosen)
+    spent = {features: own.get("adjustment_df", {}) for features, own in saved["features"].items()}
+    return Fit(experiment, {k: each[target] for k, each in tables.items()}, chosen, spent)
 
 
 def _datasets(

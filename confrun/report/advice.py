@@ -10,7 +10,7 @@ from confrun.report.findings import Description, Findings, leading_verdicts
 from confrun.report.tables import conform
 from confrun.report.wording import listing
 
-_LEANING = ("biased", "overcorrected")
+_LEANING = ("biased", "overcorrected", "residual_bias")
 
 
 def with_advice(findings: Findings) -> Findings:
@@ -32,6 +32,18 @@ def advice_lines(advice: pd.DataFrame) -> Iterator[str]:
 
 
 def _sentences(findings: Findings, name: str, flagged: pd.DataFrame) -> Iterator[str]:
+    residual = flagged["verdict"] == "residual_bias"
+    if not residual.all():
+        yield from _remedies(findings, name, flagged[~residual])
+    if residual.any():
+        yield (
+            f"The remedy's estimates for {listing(flagged['confound'][residual])} rest on so few "
+            "people that their errors will bias new people's scores. Train on more people, or "
+            "merge levels that are alike: with 100 people to a level, the effect is about 0.1."
+        )
+
+
+def _remedies(findings: Findings, name: str, flagged: pd.DataFrame) -> Iterator[str]:
     model, leaning = findings.analyses[name], [*dict.fromkeys(flagged["confound"])]
     curved = model.recipe["curved"] if model.recipe else []
     bent = [

@@ -19,12 +19,12 @@ from confrun.settings.inference import Words
 
 MODEL = ["analysis", "features"]
 SCORED = [*MODEL, "cohort"]
-FLAGGED = ("biased", "overcorrected", "unequal_errors")
-_GRAVITY = {"biased": 0, "overcorrected": 0, "unequal_errors": 1, "no_signal": 2}
-_GRAVITY |= {"no_evidence": 4, "negligible": 5}  # no verdict at all is 3
+FLAGGED = ("biased", "overcorrected", "unequal_errors", "residual_bias")
+_GRAVITY = {"biased": 0, "overcorrected": 0, "unequal_errors": 1, "residual_bias": 1}
+_GRAVITY |= {"no_signal": 2, "no_evidence": 4, "negligible": 5}  # no verdict at all is 3
 _VERDICT = (
     "confound verdict effect effect_low effect_high p_adjusted detectable curved error_effect "
-    "reason score_class in_class"
+    "reason remedy_effect score_class in_class"
 )
 
 

@@ -30,6 +30,7 @@ _PREDICATES = {
     "biased": ("is biased by {}", "are biased by {}"),
     "overcorrected": ("is overcorrected for {}", "are overcorrected for {}"),
     "unequal_errors": ("has errors that depend on {}", "have errors that depend on {}"),
+    "residual_bias": ("keeps a residual bias by {}", "keep a residual bias by {}"),
     "no_signal": ("does not predict above chance", "do not predict above chance"),
     "negligible": ("has a negligible dependence on {}", "have a negligible dependence on {}"),
     "no_evidence": ("shows no evidence of bias by {}", "show no evidence of bias by {}"),
@@ -122,6 +123,8 @@ def verdict_cell(row: Any, *remarks: str) -> Cell:
         notes.append("not judged, as it does not predict")
     if row.verdict == "unequal_errors":
         notes.append(f"the errors' effect is {number(row.error_effect)}")
+    if row.verdict == "residual_bias":
+        notes.append(f"the remedy's own error leaves about {number(row.remedy_effect)}")
     if row.verdict in ("biased", "overcorrected") and pd.notna(getattr(row, "score_class", None)):
         among = ", among its own people" if row.in_class else ""
         notes.append(f"clearest in the score for class {row.score_class}{among}")
@@ -186,8 +189,8 @@ def overview(findings: Findings) -> PageTable:
     remedied = [k for k, model in findings.analyses.items() if model.removed or model.adjusted]
     if (rows["analysis"].isin(remedied) & (rows["verdict_cohort"] == CV)).any():
         key.append(
-            "Cross-validation hides a remedy's own error, so there the size can be too small; its "
-            "interval and “could detect” allow for that."
+            "Cross-validation hides a remedy's own error from the p-value; the size, its interval "
+            "and “could detect” allow for it."
         )
     models = wording.model_columns(findings, rows)
     if "Analysis" in models:  # the page turns this column into headings

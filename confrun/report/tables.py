@@ -15,15 +15,15 @@ TABLES = {
         f"{_SCORED} n metric value {_CI} p p_confound predicts p_signal signal_cohort "
         "confounds_alone confounds_alone_low confounds_alone_high confound_free confound_free_low "
         "confound_free_high confound verdict effect effect_low effect_high p_adjusted detectable "
-        "curved error_effect reason verdict_cohort leaks carries_target "
+        "curved error_effect reason verdict_cohort leaks carries_target remedy_effect "
         "p_family? p_confound_family? score_class? in_class?",
     ),
     "verdicts": (
         "The verdict on each model, cohort and confound",
         f"{_SCORED} confound verdict effect {_CI} p p_adjusted n reason signed curved detectable "
-        "error_effect error_p error_p_adjusted draws score_class? in_class?",
+        "error_effect error_p error_p_adjusted draws remedy_effect score_class? in_class?",
     ),
-    "advice": ("What to try where a model is biased or overcorrected", "analysis advice"),
+    "advice": ("What to try where a model leans on a confound", "analysis advice"),
     "unadjusted": (
         "How many people have a level of an adjusted column that training never saw",
         "analysis cohort column n",

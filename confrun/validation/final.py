@@ -45,6 +45,13 @@ def _terms(experiment: Experiment, rows: np.ndarray) -> dict[str, Any]:
     }
 
 
+def adjustment_df(experiment: Experiment, fit: Fitted) -> dict[str, float]:
+    """Return the degrees of freedom spent on each column of `adjust_for`; of classes, the mean."""
+    if fit.slopes_df is None:
+        return {}
+    return {k: float(df.mean()) for k, df in zip(experiment.adjusted, fit.slopes_df, strict=True)}
+
+
 def final_model(
     experiment: Experiment, fits: Mapping[str, Fitted], arrays: dict[str, Arrays]
 ) -> FittedModel:
@@ -71,6 +78,7 @@ def final_model(
                 "values": fits[name].chosen,
                 "calibration": fits[name].coefficients,
                 "adjustment": fits[name].slopes,
+                "adjustment_df": adjustment_df(experiment, fits[name]),
                 "signature": features.signature,
                 "offered": features.whole.names if features.left_out else None,
             }

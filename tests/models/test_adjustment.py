@@ -84,7 +84,8 @@ def test_many_useless_terms_add_next_to_nothing_and_each_draw_stands_alone(owner
     rng = np.random.default_rng(1)
     y, terms, folds = rng.normal(size=(400, 100)), rng.normal(size=(400, 40)), np.arange(400) % 5
     scores = y + rng.normal(size=y.shape)
-    slopes, cleaned = confound_slopes(scores, y, terms, owners, folds)
+    slopes, cleaned, df = confound_slopes(scores, y, terms, owners, folds)
+    assert df.sum(axis=0).mean() < 4
     assert np.linalg.norm(slopes, axis=0).mean() < 0.06  # unshrunk, it is 0.33
     for draw in np.argsort(np.linalg.norm(slopes, axis=0))[[0, -1]]:
         alone = confound_slopes(scores[:, [draw]], y[:, [draw]], terms, owners, folds)

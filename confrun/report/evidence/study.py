@@ -158,7 +158,7 @@ class Evidence:
         return People(observed, people.reindex(columns=analysis.audited), target, families)
 
     def _checked(self, model: str, cohort: str, scores: Scores) -> Scores:
-        """Add what the leakage check and the refitted `confound` null found."""
+        """Add what the leakage check and the refitted null found, and what the remedies spent."""
         checks, refitted = self.fit.tables["leakage"], None
         if self.permutations:
             tests = self.permutations.pvalues
@@ -166,7 +166,9 @@ class Evidence:
             p = dict(zip(zip(*keys, strict=True), tests["p"], strict=True))
             refitted = p.get((model, cohort, self.description.metric, "confound", "train"))
         leaks = any(checks["leaks"].to_numpy()[checks["features"].to_numpy() == model])
-        return replace(scores, leaks=leaks, confound_p=refitted)
+        return replace(
+            scores, leaks=leaks, confound_p=refitted, remedy_df=self.fit.remedy_df(model)
+        )
 
     def _fit_tables(self) -> Named:
         experiment, tables = self.fit.experiment, self.fit.tables

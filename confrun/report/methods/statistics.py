@@ -166,7 +166,8 @@ def confounding(findings: Findings) -> Sentences:
         if any(model.removed or model.adjusted for model in findings.analyses.values()):
             yield (
                 "Since the folds cancel one another's errors in a correction or adjustment, the "
-                "effect's interval was widened by that error."
+                "effect's interval was widened by that error, and an effect of several terms was "
+                "raised by it."
             )
     yield (
         f"Partial tests were judged at α = {findings.alpha:g}, adjusted over all models, targets, "
@@ -177,6 +178,12 @@ def confounding(findings: Findings) -> Sentences:
         "errors depended on the confound. Where there was no evidence of an effect, we report the "
         "smallest one detectable with 80% power."
     )
+    if (verdicts["verdict"] == "residual_bias").any():
+        yield (
+            "Without a significant effect, a model was said to keep a residual bias if the "
+            "remedy's sampling error, from its degrees of freedom and the number of participants, "
+            f"was expected to leave an effect above {findings.negligible:g}."
+        )
     yield from _beyond(findings)
     if (bias["test"] == "rank_sum").any():
         yield (
