@@ -2,15 +2,13 @@
 
 import json
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks.bias_studies import Truth, study
-from benchmarks.harness import Figure, Row, run_peer, scratch, timed
+from benchmarks.harness import SCRIPTS, Figure, Row, cpu_seconds, run_peer, scratch
 from confrun.inference.audit import audit_predictions
 from confrun.inference.conditional import Outcome, full_tests, partial_tests
-from confrun.inference.rank_sum import rank_sum_rows
 from confrun.inference.regression import is_category
 
 MLCONFOUND = ["mlconfound==0.21.3", "setuptools<81", "scipy==1.13.1", "numpy==2.2.6"]
@@ -30,9 +28,9 @@ PEER_DRAWS = 99
 
 def run(quick: bool) -> list[Row | Figure]:
     return [
-        *power(2 if quick else 100),
-        *speed(100 if quick else 1000),
-        *(memory(n) for n in ((500, 2000) if quick else (10_000, 20_000, 40_000))),
+        *(speed(test, 100 if quick else 1000) for test in TESTS),
+        *(power(test, 1 if quick else 20) for test in TESTS),
+        memory(500 if quick else 40_000),
     ]
 
 
@@ -53,26 +51,12 @@ def found(test: str, truth: Truth, seed: int) -> tuple[bool, bool]:
     return result.p <= 2 * ALPHA and result.sized.score @ signal > 0, result.p <= ALPHA
 
 
-def found_by_rank_sum(truth: Truth) -> bool:
-    """Say whether either class's two-sided test is significant, with no adjustment for two."""
-    rows = rank_sum_rows(truth.people, {"model": truth.model(*weights("partial", EFFECT))}, None)
-    return any(row.get("p", 1) <= ALPHA for row in rows)
-
-
-def power(studies: int) -> list[Figure]:
-    figures = []
-    for case in POWER_CASES:
-        truths = [study(case, index, PEOPLE) for index in range(studies)]
-        for test in TESTS:
-            one, two = np.mean([found(test, t, seed) for seed, t in enumerate(truths)], axis=0)
-            theirs = np.mean(mlconfound(test, truths, PEER_DRAWS)[:, 0] < ALPHA)
-            value = f"confrun {one:.0%} (two-sided {two:.0%}), mlconfound {theirs:.0%}"
-            if test == "partial" and truths[0].people.classes:
-                by_ranks = np.mean([*map(found_by_rank_sum, truths)])
-                value += f", two-sided rank-sum in either class {by_ranks:.0%}"
-            note = f"one-sided; the same {studies} simulated studies; mlconfound {PEER_DRAWS} draws"
-            figures.append(Figure(f"Power of {test}, {case}", value, note))
-    return figures
+def power(test: str, each: int) -> Figure:
+    truths = [study(case, index, PEOPLE) for case in POWER_CASES for index in range(each)]
+    one, two = np.mean([found(test, truth, seed) for seed, truth in enumerate(truths)], axis=0)
+    theirs = np.mean(mlconfound(test, truths, PEER_DRAWS)[:, 0] < ALPHA)
+    work = f"Power of `{test}`, {len(truths)} studies"
+    return Figure(work, f"{one:.0%} one-sided, {two:.0%} two-sided", f"mlconfound: {theirs:.0%}")
 
 
 def mlconfound(test: str, truths: list[Truth], draws: int) -> np.ndarray:
@@ -88,29 +72,26 @@ def mlconfound(test: str, truths: list[Truth], draws: int) -> np.ndarray:
         }
         for truth in truths
     ]
-    script = Path(__file__).with_name("peers") / "mlconfound_tests.py"
+    script = SCRIPTS / "mlconfound_tests.py"
     with scratch() as folder:
         (folder / "studies.json").write_text(json.dumps(studies))
         return np.array(run_peer("mlconfound", MLCONFOUND, script, folder / "studies.json", draws))
 
 
-def speed(n: int) -> list[Row]:
-    return [
-        Row(
-            f"`{test}` test, {n:,} people, 1,000 draws",
-            timed(lambda test=test: outcome(test, study("normal", 0, n), EFFECT, 0), repeats=3),
-            "mlconfound 0.21.3",
-            mlconfound(test, [study("normal", 0, n)], 1000)[0, 1],
-        )
-        for test in TESTS
-    ]
+def speed(test: str, n: int) -> Row:
+    truth = study("normal", 0, n)
+    return Row(
+        f"`{test}`, {n:,} people, 1,000 draws",
+        cpu_seconds(lambda: outcome(test, truth, EFFECT, 0), repeats=3),
+        "mlconfound 0.21.3",
+        mlconfound(test, [truth], 1000)[0, 1],
+    )
 
 
 def memory(n: int) -> Figure:
     truth = study("families", 0, n)
     tracemalloc.start()
-    seconds = timed(lambda: audit_predictions(truth.people, {"model": truth.model(1, EFFECT)}))
+    audit_predictions(truth.people, {"model": truth.model(1, EFFECT)})
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    note = "peak of the arrays; one model and confound, families, 10,000 draws"
-    return Figure(f"Whole audit, {n:,} people", f"{peak / 1e6:.0f} MB, {seconds:.1f} s", note)
+    return Figure(f"The arrays of a whole audit, {n:,} people", f"{peak / 1e6:.0f} MB")

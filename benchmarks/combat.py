@@ -1,10 +1,8 @@
 """ComBat beside neuroHarmonize: the same scales, and the time."""
 
-from pathlib import Path
-
 import numpy as np
 
-from benchmarks.harness import Figure, Row, run_peer, scratch, timed
+from benchmarks.harness import SCRIPTS, Row, cpu_seconds, run_peer, scratch
 from benchmarks.simulated import voxel_study
 from confrun.preprocessing.covariates import Covariates
 from confrun.preprocessing.steps import run_whole
@@ -13,7 +11,7 @@ NEUROHARMONIZE = ["neuroHarmonize==2.4.5", "statsmodels", "neuroCombat", "nibabe
 SITES = 5
 
 
-def run(quick: bool) -> list[Row | Figure]:
+def run(quick: bool) -> list[Row]:
     train, held, voxels = (100, 30, 500) if quick else (800, 200, 20_000)
     maps, people = voxel_study(train + held, voxels)
     rng, site = np.random.default_rng(1), np.arange(train + held) % SITES
@@ -25,16 +23,11 @@ def run(quick: bool) -> list[Row | Figure]:
 
     with scratch() as folder:
         np.savez(folder / "input.npz", maps=maps, site=site, tiv=people["tiv"], train=train)
-        script = Path(__file__).parent / "peers" / "neuroharmonize_apply.py"
+        script = SCRIPTS / "neuroharmonize_apply.py"
         peer = run_peer("neuroharmonize", NEUROHARMONIZE, script, folder)
         gap = np.load(folder / "output.npy") - harmonize()
     lines = np.hstack([covariates.batches, covariates.batches * covariates.preserved])
     gap -= lines @ np.linalg.lstsq(lines, gap)[0]  # means and preserved slopes differ by design
     difference = np.abs(gap).max() / maps.std()
-    return [
-        Row(f"ComBat, {train} + {held} x {voxels:,}", timed(harmonize), "neuroHarmonize", peer),
-        Figure(
-            "ComBat: largest difference from neuroHarmonize, apart from means and slopes",
-            f"{difference:.0e} SD",
-        ),
-    ]
+    work, note = f"ComBat, {len(maps):,} x {voxels:,}", f"Differs by at most {difference:.0e} SD"
+    return [Row(work, cpu_seconds(harmonize), "neuroHarmonize 2.4.5", peer, note)]

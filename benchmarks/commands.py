@@ -4,19 +4,23 @@ import json
 import shutil
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import confrun
-from benchmarks.harness import CONFRUN, Figure, Row, scratch, timed
+from benchmarks.harness import CONFRUN, SCRIPTS, Figure, Row, cpu_seconds, scratch
 from confrun.phantom.cat12 import write_cat12
 from confrun.phantom.tables import write_tables
 
-SCRIPT = Path(__file__).parent / "peers" / "sklearn_study.py"
-PEER = "a scikit-learn script"
+SCRIPT = SCRIPTS / "sklearn_study.py"
+PEER = "A scikit-learn script"
 LOGISTIC_DRAWS = 2
 
 MANY_FILES = """
@@ -35,7 +39,7 @@ def run(quick: bool) -> list[Row | Figure]:
     rows: list[Row | Figure] = [_seconds("`confrun --help`", _command("--help", repeats=5))]
     with scratch() as folder:
         rows += _table_study(folder, *((100, 10, 20) if quick else (400, 100, 200)))
-        rows += _api_calls(folder / "study.yaml")
+        rows += _on_results(folder / "study.yaml")
     with scratch() as folder:
         rows += _many_files(folder, 50 if quick else 5000)
     return rows
@@ -50,7 +54,6 @@ def _table_study(folder: Path, people: int, features: int, draws: int) -> list[R
     settings["permute"] = {"draws": draws, "bootstraps": 0, "nulls": ["chance"]}
     study = folder / "study.yaml"
     study.write_text(yaml.safe_dump(settings))
-    size = f"{people} x {features}, ridge and logistic, nested 10 x 5 folds, one core"
 
     check = _command("check", study)
     fit = _command("fit", study, "--jobs", 1)
@@ -63,36 +66,38 @@ def _table_study(folder: Path, people: int, features: int, draws: int) -> list[R
     peer_whole += scores["logistic_seconds"] * (draws / LOGISTIC_DRAWS - 1)
     unchanged = _command("run", study, repeats=3)
     shutil.rmtree(folder / "results/study/report")
-    note = f"the script's logistic draws are extrapolated from {LOGISTIC_DRAWS}; it has no report"
     return [
-        Row(f"`confrun fit`, {size}", fit, PEER, peer_fit, agreement),
-        Row(f"`confrun run`, the same with {draws} retuned draws", whole, PEER, peer_whole, note),
-        _seconds("`confrun check`, that study", check),
+        Row(f"`confrun fit`, {people} x {features}", fit, PEER, peer_fit, agreement),
+        Row(f"`confrun run`, with {draws} retuned draws", whole, PEER, peer_whole, "", True),
+        _seconds("`confrun check`", check),
         _seconds("`confrun run`, unchanged", unchanged),
         _seconds("`confrun report` alone", _command("report", study)),
     ]
 
 
-def _api_calls(path: Path) -> list[Figure]:
+def _on_results(path: Path) -> list[Row | Figure]:
     study = confrun.load(path)
-    people = study.participants()
+    people, X = study.participants(), study.features("brain")
     scored = study.table("fit", "predictions").query("analysis == 'age'")
     scored = scored.join(people["tiv"], on="participant_id")
-    scored = scored.astype({"observed": float, "predicted": float})
-    calls = {
-        "confrun.load": lambda: confrun.load(path),
-        "study.run": lambda: study.run(quiet=True),
-        "study.table": lambda: study.table("fit", "metrics"),
-        "study.features": lambda: study.features("brain"),
-        "confrun.audit": lambda: confrun.audit(scored.observed, scored.predicted, scored[["tiv"]]),
-    }
-    figures = [_seconds(f"`{name}`", timed(call, 3), "warm") for name, call in calls.items()]
     scored.to_csv(table := path.with_name("scored.csv"), index=False)
     columns = ["--target", "observed", "--predicted", "predicted", "--confound", "tiv"]
     audit = _command("audit", table, *columns, "--output", path.with_name("audit"))
     other = shutil.copy(path, path.with_name("other.yaml"))
     predict = _command("predict", path, "--analysis", "age", "--on", other)
-    return [*figures, _seconds("`confrun audit`", audit), _seconds("`confrun predict`", predict)]
+    age = people.loc[X.index, "age"]
+    model = make_pipeline(StandardScaler(), RidgeCV(X.shape[1] * np.logspace(3, -4, 15)))
+    return [
+        Row(
+            "`cross_validate`, ridge alone, once imported",
+            cpu_seconds(lambda: confrun.cross_validate(X, age), repeats=3),
+            "`RidgeCV`",
+            cpu_seconds(lambda: cross_val_predict(model, X, age, cv=10), repeats=3),
+            "The peer tunes by leaving one out, with no inner folds",
+        ),
+        _seconds("`confrun audit`", audit),
+        _seconds("`confrun predict`", predict),
+    ]
 
 
 def _many_files(folder: Path, pool: int) -> list[Figure]:
@@ -109,14 +114,16 @@ def _many_files(folder: Path, pool: int) -> list[Figure]:
 
 def _command(*arguments: object, repeats: int = 1) -> float:
     words = [*CONFRUN, *map(str, arguments)]
-    return timed(lambda: subprocess.run(words, check=True, stdout=subprocess.DEVNULL), repeats)
+    return cpu_seconds(
+        lambda: subprocess.run(words, check=True, stdout=subprocess.DEVNULL), repeats
+    )
 
 
 def _script(*arguments: object) -> tuple[float, Any]:
-    start = time.perf_counter()
-    output = subprocess.check_output([sys.executable, SCRIPT, *map(str, arguments)])
-    return time.perf_counter() - start, json.loads(output)
+    words, outputs = [sys.executable, SCRIPT, *map(str, arguments)], []
+    seconds = cpu_seconds(lambda: outputs.append(subprocess.check_output(words)))
+    return seconds, json.loads(outputs[0])
 
 
-def _seconds(work: str, seconds: float, note: str = "") -> Figure:
-    return Figure(work, f"{seconds:.3f} s" if seconds < 0.1 else f"{seconds:.2f} s", note)
+def _seconds(work: str, seconds: float) -> Figure:
+    return Figure(work, f"{seconds:.2f} s")

@@ -1,46 +1,43 @@
-"""Permutations of CPM beside cccpm and a NumPy loop, and the cost of a draw with `select`."""
+"""Permutations of CPM and of `select`, beside cccpm and NumPy."""
 
-import sys
 import time
-from pathlib import Path
 
 import numpy as np
 from scipy.stats import t as student
+from sklearn.model_selection import KFold
+from sklearn.preprocessing import StandardScaler
 
 import confrun
-from benchmarks.harness import Figure, Row, cpu_seconds, measured, run_peer, scratch
-from confrun.threads import one_thread
+from benchmarks.harness import SCRIPTS, Row, cpu_seconds, run_peer, scratch
+from benchmarks.ridge import kernel_path
+from benchmarks.simulated import shuffles
 
 CCCPM = ["torch==2.13.0", "cccpm==0.7.1"]
-FOLDS, PEER_DRAWS, SELECT_DRAWS = 10, 300, 16
-WHOLE = (
-    "import sys, confrun, numpy as np; d = np.load(sys.argv[1]); "
-    "confrun.cross_validate(d['x'], d['y'], model='cpm').permute(draws=2500, bootstraps=250)"
-)
+FOLDS, SELECT_DRAWS = 10, 8
 
 
-def run(quick: bool) -> list[Row | Figure]:
-    people, edges, draws, few = (
-        (100, 1_225, 100, 20) if quick else (500, 35_778, 10_000, PEER_DRAWS)
-    )
+def run(quick: bool) -> list[Row]:
+    people, edges, draws, few = (100, 1_225, 100, 20) if quick else (500, 35_778, 9_999, 200)
     x, y = connectomes(people, edges)
     result = confrun.cross_validate(x, y, model="cpm")
     ours = cpu_seconds(lambda: result.permute(draws=draws, bootstraps=0))
-    with one_thread():
-        loop = numpy_loop(x, y, few) * draws
     with scratch() as folder:
         np.savez(data := folder / "study.npz", x=x, y=y)
-        script = Path(__file__).parent / "peers" / "cccpm_draws.py"
-        cccpm = run_peer("cccpm", CCCPM, script, data, few) * draws
-        peak = measured([sys.executable, "-c", WHOLE, data]).megabytes
-    result = confrun.cross_validate(x, y, select="5%")
-    each = cpu_seconds(lambda: result.permute(draws=SELECT_DRAWS, bootstraps=0)) / SELECT_DRAWS
-    size, note = f"{people:,} x {edges:,}", f"CPU time; peer: extrapolated from {few} draws"
+        cccpm = run_peer("cccpm", CCCPM, SCRIPTS / "cccpm_draws.py", data, few)
+    result = confrun.cross_validate(x, y, select="5%", steps=["scale"])
+    selected = cpu_seconds(lambda: result.permute(draws=SELECT_DRAWS, bootstraps=0))
+    size = f"{people:,} x {edges:,}"
+    work = f"{draws:,} draws of CPM, {size}"
     return [
-        Row(f"{draws:,} CPM draws, {size}, {FOLDS} folds", ours, "cccpm", cccpm, note),
-        Row(f"{draws:,} CPM draws, {size}, {FOLDS} folds", ours, "NumPy loop", loop, note),
-        Figure("Peak memory of CPM, with draws and bootstraps", f"{peak:,.0f} MB"),
-        Figure(f"One draw of ridge with `select: 5%`, {size}", f"{each:.2f} s", "60 selections"),
+        Row(work, ours, "cccpm 0.7.1", cccpm * draws, extrapolated=True),
+        Row(work, ours, "NumPy", numpy_cpm(x, y, few) * draws, extrapolated=True),
+        Row(
+            f"{SELECT_DRAWS} retuned draws of ridge with `select: 5%`, {size}",
+            selected,
+            "NumPy",
+            numpy_select(x, y, SELECT_DRAWS),
+            extrapolated=True,
+        ),
     ]
 
 
@@ -54,20 +51,15 @@ def connectomes(people: int, edges: int) -> tuple[np.ndarray, np.ndarray]:
     return 0.3 + x / 5, y
 
 
-def numpy_loop(x: np.ndarray, y: np.ndarray, draws: int) -> float:
-    """Return the seconds of each draw: float32, every fold standardised once and not timed."""
-    stream, seconds = np.random.default_rng(1), 0.0
-    targets = [stream.permutation(y).astype(np.float32) for _ in range(draws)]
+def numpy_cpm(x: np.ndarray, y: np.ndarray, draws: int) -> float:
+    """Return the seconds of each draw: float32, and one product of edges and draws for a fold."""
+    targets, seconds = shuffles(y, draws).astype(np.float32), 0.0
     by_edge, held_r = np.ascontiguousarray(x.T), []
-    for test in np.array_split(np.arange(len(y)), FOLDS):
-        train = np.setdiff1d(np.arange(len(y)), test)
-        unit = x[train] - x[train].mean(axis=0)
-        unit /= np.linalg.norm(unit, axis=0)
+    for train, test in KFold(FOLDS).split(y):
+        unit = _unit(x[train])
         t = student.isf(0.005, len(train) - 2)
         limit, start = t / np.sqrt(len(train) - 2 + t**2), time.process_time()
-        for target in targets:
-            centred = target[train] - target[train].mean()
-            r = centred / np.linalg.norm(centred) @ unit
+        for target, r in zip(targets.T, _unit(targets[train]).T @ unit, strict=True):
             sums = [
                 by_edge[np.flatnonzero(chosen)].sum(axis=0) for chosen in (r > limit, r < -limit)
             ]
@@ -76,3 +68,22 @@ def numpy_loop(x: np.ndarray, y: np.ndarray, draws: int) -> float:
             held_r.append(np.corrcoef(predicted, target[test])[0, 1])
         seconds += time.process_time() - start
     return seconds / draws
+
+
+def numpy_select(x: np.ndarray, y: np.ndarray, draws: int) -> float:
+    """Return the seconds of all the draws, from one outer fold's five inner folds, in float32."""
+    count, targets = x.shape[1] // 20, shuffles(y, draws).astype(np.float32)
+    alphas, start = count * np.logspace(3, -4, 15, dtype=np.float32), time.process_time()
+    for train, test in KFold(5).split(y[: len(y) - len(y) // FOLDS]):
+        scaler = StandardScaler().fit(x[train])
+        inside, held = (np.asfortranarray(scaler.transform(x[rows])) for rows in (train, test))
+        centred = targets[train] - targets[train].mean(axis=0)
+        for target, r in zip(centred.T, centred.T @ inside, strict=True):
+            chosen = np.argpartition(np.abs(r), -count)[-count:]
+            kernel_path(inside[:, chosen], held[:, chosen], target, alphas)
+    return (time.process_time() - start) * 6 / 5 * FOLDS
+
+
+def _unit(columns: np.ndarray) -> np.ndarray:
+    centred = columns - columns.mean(axis=0)
+    return centred / np.linalg.norm(centred, axis=0)

@@ -13,7 +13,7 @@ import yaml
 
 from benchmarks import extract_inputs as inputs
 from benchmarks import extract_peers as peers
-from benchmarks.harness import CONFRUN, Figure, Row, measured, scratch, timed
+from benchmarks.harness import CONFRUN, Row, cpu_seconds, measured, scratch
 from confrun.pipeline.context import open_run
 from confrun.pipeline.extract import extract
 from confrun.threads import one_thread
@@ -98,7 +98,7 @@ CASES: list[tuple[str, Callable, list[dict[str, Any]], str, Callable, int]] = [
 ]
 
 
-def run(quick: bool) -> list[Row | Figure]:
+def run(quick: bool) -> list[Row]:
     import confrun.io.images.diffusion  # noqa: F401 (imports are timed for neither side)
 
     with one_thread():
@@ -119,21 +119,15 @@ def _study(output: Path, folder: Path, entries: list[dict[str, Any]]) -> Path:
     return output / "study.yaml"
 
 
-def _rest(quick: bool) -> list[Row | Figure]:
+def _rest(quick: bool) -> list[Row]:
     folder = inputs.cached(inputs.rest, quick)
     with scratch() as output:
         entry = CONNECTIVITY | {"runs": "{id}.nii.gz", "atlas": "atlas.nii.gz"}
         ours = measured([*CONFRUN, "extract", _study(output, folder, [entry]), "--jobs", 1])
     theirs = measured([sys.executable, "-m", peers.__name__, folder])
     work = "HCP resting run (91x109x91x1200, gzipped) to a covariance"
-    return [
-        Row(work, ours.seconds, "nilearn", theirs.seconds, "whole commands, with start-up"),
-        Figure(
-            "Peak memory for that run",
-            f"{ours.megabytes:,.0f} MB",
-            f"nilearn: {theirs.megabytes:,.0f} MB",
-        ),
-    ]
+    note = f"Whole commands; {ours.megabytes:,.0f} against {theirs.megabytes:,.0f} MB"
+    return [Row(work, ours.cpu, "nilearn", theirs.cpu, note)]
 
 
 def _compare(
@@ -148,11 +142,11 @@ def _compare(
     folder = inputs.cached(write, quick)
     people = len((folder / "people.tsv").read_text().split()) - 1
     with scratch() as output:
-        seconds = timed(partial(_extract, _study(output, folder, entries)))
+        seconds = cpu_seconds(partial(_extract, _study(output, folder, entries)))
     some = min(people, most)
-    peer_seconds = timed(partial(by_peer, folder, some)) * people / some
-    note = f"peer extrapolated from {some}" if some < people else ""
-    return Row(f"{work} (n = {people:,})", seconds, peer, peer_seconds, note)
+    peer_seconds = cpu_seconds(partial(by_peer, folder, some)) * people / some
+    work += f", {people:,} people" * (people > 1)
+    return Row(work, seconds, peer, peer_seconds, extrapolated=some < people)
 
 
 def _extract(study: Path) -> None:

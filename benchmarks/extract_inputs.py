@@ -64,7 +64,7 @@ class Box:
 
 
 def cached(write: Callable[[Path, bool], None], quick: bool) -> Path:
-    """The folder that `write` fills, in the system's temporary folder; about 7 GB in all."""
+    """The folder that `write` fills, in the system's temporary folder; about 4 GB in all."""
     name = write.__name__ + "-quick" * quick
     folder = Path(tempfile.gettempdir()) / "confrun-benchmark-inputs" / name
     if not (folder / "done").exists():
@@ -101,7 +101,7 @@ def cifti(folder: Path, quick: bool) -> None:
 def gray_matter(folder: Path, quick: bool) -> None:
     box, rng = Box(1.5), np.random.default_rng(0)
     brain = box.inside(1.05)
-    for person in _people(folder, 5 if quick else 500):
+    for person in _people(folder, 5 if quick else 200):
         box.save(folder / f"{person}.nii", brain * rng.random(box.shape, np.float32))
     Box(3).save(folder / "mask.nii.gz", Box(3).inside().astype(np.uint8))
     Box(1).save_atlas(folder / "atlas.nii.gz", 48, 0.45)

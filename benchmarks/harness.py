@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,9 @@ import psutil
 
 CONFRUN = (sys.executable, "-m", "confrun")
 """The start of a command line: `measured([*CONFRUN, "fit", study])`."""
+SCRIPTS = Path(__file__).with_name("peers")
+PEERS = Path(os.environ.get("CONFRUN_PEERS", Path(__file__).parents[1] / ".peers"))
+"""Where the peers' environments are kept."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Row:
     peer: str
     peer_seconds: float
     note: str = ""
+    extrapolated: bool = False
+    """Whether only a part of the peer's work was timed."""
 
     @property
     def ratio(self) -> float:
@@ -44,10 +50,11 @@ class Figure:
 
 
 class Measurement(NamedTuple):
-    """One command: wall seconds, and peak megabytes of its whole process tree."""
+    """One command: wall seconds, and the peak megabytes and CPU seconds of all its processes."""
 
     seconds: float
     megabytes: float
+    cpu: float
 
 
 def timed(work: Callable[[], object], repeats: int = 1) -> float:
@@ -60,11 +67,19 @@ def timed(work: Callable[[], object], repeats: int = 1) -> float:
     return min(times)
 
 
-def cpu_seconds(work: Callable[[], object]) -> float:
-    """Return this process's CPU seconds for one call."""
-    start = time.process_time()
-    work()
-    return time.process_time() - start
+def cpu_seconds(work: Callable[[], object], repeats: int = 1) -> float:
+    """Return the CPU seconds of the quickest of `repeats` calls, with the processes it ran."""
+    times = []
+    for _ in range(repeats):
+        start = time.process_time() + _children_seconds()
+        work()
+        times.append(time.process_time() + _children_seconds() - start)
+    return min(times)
+
+
+def _children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def measured(command: Sequence[object], env: Mapping[str, str] | None = None) -> Measurement:
@@ -73,7 +88,7 @@ def measured(command: Sequence[object], env: Mapping[str, str] | None = None) ->
     Pages that the processes share, mapped files among them, count once.
     """
     words = [str(word) for word in command]
-    start, peak = time.perf_counter(), 0
+    start, before, peak = time.perf_counter(), _children_seconds(), 0
     with subprocess.Popen(words, stdout=subprocess.DEVNULL, env={**os.environ, **(env or {})}) as p:
         root = psutil.Process(p.pid)
         while p.returncode is None:
@@ -84,7 +99,7 @@ def measured(command: Sequence[object], env: Mapping[str, str] | None = None) ->
                 p.wait(pause)
     if p.returncode:
         raise subprocess.CalledProcessError(p.returncode, words)
-    return Measurement(time.perf_counter() - start, peak / 1e6)
+    return Measurement(time.perf_counter() - start, peak / 1e6, _children_seconds() - before)
 
 
 def _tree_bytes(root: psutil.Process) -> int:
@@ -105,11 +120,8 @@ def scratch() -> Iterator[Path]:
 
 
 def peer_python(name: str, requirements: Sequence[str]) -> Path:
-    """Return the interpreter of a peer's own environment, installing it the first time.
-
-    Environments are kept under CONFRUN_PEERS, or `.peers` in the checkout.
-    """
-    folder = Path(os.environ.get("CONFRUN_PEERS", Path(__file__).parents[1] / ".peers")) / name
+    """Return the interpreter of a peer's own environment, installing it the first time."""
+    folder = PEERS / name
     python, installed = folder / "bin" / "python", folder / "requirements.txt"
     wanted = "\n".join(requirements)
     if not installed.exists() or installed.read_text() != wanted:
@@ -123,6 +135,16 @@ def peer_python(name: str, requirements: Sequence[str]) -> Path:
 
 def run_peer(name: str, requirements: Sequence[str], script: Path, *arguments: object) -> Any:
     """Run a script in a peer's environment and return the JSON on its last line of output."""
-    command = [peer_python(name, requirements), "-P", script, *map(str, arguments)]
-    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return json.loads(output.splitlines()[-1])
+    return _answer([peer_python(name, requirements), "-P", script, *arguments])
+
+
+def run_r(script: Path, *arguments: object) -> Any:
+    """Do the same with an R script."""
+    if not (rscript := PEERS / "R" / "bin" / "Rscript").exists():
+        install = f"micromamba create -p {PEERS / 'R'} -c conda-forge r-glmnet r-matchit"
+        raise FileNotFoundError(f"The peers in R are missing. Install them with `{install}`.")
+    return _answer([rscript, script, *arguments])
+
+
+def _answer(command: Sequence[object]) -> Any:
+    return json.loads(subprocess.check_output([*map(str, command)], text=True).splitlines()[-1])

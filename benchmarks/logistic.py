@@ -1,20 +1,24 @@
-"""The logistic null beside glum and scikit-learn, and a whole study of IXI with every default."""
+"""Logistic nulls beside glmnet and scikit-learn, and a whole study of IXI with every default."""
 
-import pickle
+import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-import psutil
 import yaml
+from sklearn.linear_model import LogisticRegression
 
 import confrun
-from benchmarks.harness import CONFRUN, Figure, Row, cpu_seconds, measured, run_peer, scratch
+from benchmarks.harness import CONFRUN, SCRIPTS, Figure, Row, cpu_seconds, measured, run_r, scratch
 from benchmarks.pca_scores import folds_of, pca_scores
-from benchmarks.simulated import voxel_study
+from benchmarks.simulated import shuffles, voxel_study
 from benchmarks.validity.design import real_data
+from confrun.data.splits import Fold
+from confrun.preprocessing.basis import Basis
 
-GLUM = ["glum==3.4.1"]
 STEPS, DRAWS = ("scale", "pca"), 999
+# Classes, training people, features, and the draws that the peers are timed on.
+SIZES = [(2, 400, 142, 10), (2, 970, 5_000, 3), (3, 970, 150, 3), (3, 300, 5_000, 3)]
 IXI = """
 participants: {tables: ["*_participants.csv", "*_rois.csv"]}
 features:
@@ -30,45 +34,63 @@ analyses:
 
 
 def run(quick: bool) -> list[Row | Figure]:
-    sizes = [(100, 20, 2)] if quick else [(400, 142, 10), (970, 5_000, 2)]
-    return [*(row for size in sizes for row in _draws(*size)), _ixi(quick)]
+    sizes = [(2, 100, 20, 2), (3, 100, 20, 2)] if quick else SIZES
+    return [*(permutations(*size) for size in sizes), _ixi(quick)]
 
 
-def _draws(train: int, features: int, few: int) -> list[Row]:
+def permutations(classes: int, train: int, features: int, few: int) -> Row:
+    """Compare with whichever peer is the quicker here."""
     maps, people = voxel_study(train + 75, features)
-    male, split = (people["sex"] == "M").to_numpy(), (range(train), range(train, train + 75))
-    result = confrun.cross_validate(maps, male, cv=split, steps=STEPS)
-    keys = {"nulls": ["chance"], "draws": DRAWS, "refit": True, "bootstraps": 0}
-    ours = cpu_seconds(lambda: result.permute(**keys))
-    folds = [
-        (fold.train, fold.test, basis.train, basis.test)
-        for fold in folds_of(result, "tune")
-        for basis in [pca_scores(maps, fold, STEPS)]
-    ]
-    targets = np.random.default_rng(0).permuted(np.tile(1.0 * male[:train], (few, 1)), axis=1)
-    grid = (np.logspace(-2, 3, 11) / features).tolist()
+    unequal = np.digitize(people["strength"], people["strength"].quantile([0.55, 0.85]))
+    y = people["sex"].cat.codes.to_numpy() if classes == 2 else unequal
+    split = range(train), range(train, train + 75)
+    result = confrun.cross_validate(maps, y, cv=split, model="logistic", steps=STEPS)
+    seconds = cpu_seconds(lambda: result.permute(draws=DRAWS, refit=True, bootstraps=0))
+    folds = [(fold, pca_scores(maps, fold, STEPS)) for fold in folds_of(result, "tune")]
+    problem = folds, shuffles(y[:train], few), np.logspace(-2, 3, 11) / features
+    peers = {"glmnet": _glmnet(*problem), "`LogisticRegression`": _scikit_learn(*problem)}
+    quicker, slower = sorted(peers, key=peers.__getitem__)
+    work = f"{DRAWS} retuned draws, {classes} classes, {train} x {features:,}"
+    note = f"{slower}: {peers[slower] * DRAWS:,.0f} s"
+    return Row(work, seconds, quicker, peers[quicker] * DRAWS, note, extrapolated=True)
+
+
+def _glmnet(folds: list[tuple[Fold, Basis]], targets: np.ndarray, grid: np.ndarray) -> float:
+    def write(path: Path, values: np.ndarray) -> None:
+        path.parent.mkdir(exist_ok=True)
+        np.append(float(len(values)), values.ravel("F")).tofile(path)
+
     with scratch() as folder:
-        (data := folder / "folds.pickle").write_bytes(pickle.dumps((folds, targets, grid)))
-        peers = run_peer("glum", GLUM, Path(__file__).parent / "peers" / "glum_draws.py", data)
-    work = f"{DRAWS} retuned logistic permutations, {train} x {features:,}"
-    note = f"CPU time; peer: cached PCA scores, all 11 values of C, {few} draws timed"
-    return [Row(work, ours, name, each * DRAWS, note) for name, each in peers.items()]
+        write(folder / "targets", targets)
+        write(folder / "grid", grid)
+        for number, (fold, basis) in enumerate(folds):
+            for name, values in (
+                ("train", basis.train),
+                ("test", basis.test),
+                ("rows", fold.train),
+            ):
+                write(folder / f"fold{number}" / name, values)
+        return run_r(SCRIPTS / "glmnet_draws.R", folder)
+
+
+def _scikit_learn(folds: list[tuple[Fold, Basis]], targets: np.ndarray, grid: np.ndarray) -> float:
+    def search() -> None:
+        for y, (fold, basis) in product(targets.T, folds):
+            model = LogisticRegression(warm_start=True, max_iter=1000)
+            for value in grid:
+                model.set_params(C=value).fit(basis.train, y[fold.train]).predict_proba(basis.test)
+
+    with warnings.catch_warnings(action="ignore"):
+        return cpu_seconds(search) / targets.shape[1]
 
 
 def _ixi(quick: bool) -> Figure:
-    work = "`confrun run` on IXI, 447 x 142, four analyses, `--jobs 2`"
+    work = "`confrun run --jobs 2` on IXI, 447 x 142"
     if (data := real_data()) is None:
         return Figure(work, "skipped", "CONFRUN_TEST_DATA is not set")
     with scratch() as folder:
         settings = yaml.safe_load(IXI) | {"root": str(data / "ixi"), "output": str(folder / "out")}
-        settings |= {"permute": {"draws": 9}} if quick else {}
+        settings |= {"permute": {"draws": 9, "bootstraps": 0}} if quick else {}
         (study := folder / "study.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
-        before = _children_seconds()
-        seconds, megabytes = measured([*CONFRUN, "run", study, "--jobs", 2])
-    note = f"{_children_seconds() - before:.0f} CPU s, {megabytes:,.0f} MB; with the report"
-    return Figure(work, f"{seconds:.0f} s", note)
-
-
-def _children_seconds() -> float:
-    times = psutil.Process().cpu_times()
-    return times.children_user + times.children_system
+        cost = measured([*CONFRUN, "run", study, "--jobs", 2])
+    return Figure(work, f"{cost.seconds:.0f} s, {cost.megabytes:,.0f} MB", f"{cost.cpu:.0f} CPU s")

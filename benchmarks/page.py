@@ -10,7 +10,6 @@ from nilearn.datasets import load_mni152_brain_mask
 
 from benchmarks.harness import CONFRUN, Figure, measured, scratch
 from benchmarks.simulated import voxel_study
-from benchmarks.targets import children_seconds
 
 VOXEL_MM = 8
 
@@ -32,13 +31,12 @@ def run(quick: bool) -> list[Figure]:
         }
         (path := folder / "study.yaml").write_text(yaml.safe_dump(study))
         measured([*CONFRUN, "permute", path, "--jobs", 1, "--quiet"])
-        before = children_seconds()
-        measured([*CONFRUN, "report", path, "--jobs", 1, "--quiet"])
-        seconds, report = children_seconds() - before, folder / "results" / "study" / "report"
+        seconds = measured([*CONFRUN, "report", path, "--jobs", 1, "--quiet"]).cpu
+        report = folder / "results" / "study" / "report"
         size = (report / "index.html").stat().st_size / 1e6
         note = f"{len([*report.glob('figures/*.pdf')])} figures; the page has {size:.1f} MB"
-    work = f"`report` for {4 * (sets + 1)} models of {people:,} people, with brains, one job"
-    return [Figure(work, f"{seconds:.0f} CPU s", note)]
+    work = f"`report` for {4 * (sets + 1)} models of {people:,} people, with brain maps"
+    return [Figure(work, f"{seconds:.0f} s", note)]
 
 
 def write_maps(folder: Path, people: int, sets: int) -> dict[str, Any]:

@@ -1,27 +1,22 @@
-"""Time and peak memory of each stage as people, features and draws grow, on simulated tables."""
+"""Time and peak memory of each stage as people and features grow, on simulated tables."""
 
 from pathlib import Path
 
 import yaml
 
-from benchmarks.harness import CONFRUN, Figure, Measurement, measured, scratch
+from benchmarks.harness import CONFRUN, Figure, measured, scratch
 from confrun.phantom.tables import write_tables
 from confrun.pipeline.stages import STAGES
 
-USUAL = {"people": 1000, "features": 200, "draws": 1000}
-QUICK = {"people": 100, "features": 10, "draws": 20}
-BIOBANK = {"people": 40_000, "features": 1000, "draws": 100}
+SIZES = [(1_000, 200), (1_000, 2_000), (10_000, 200), (40_000, 200)]
+DRAWS = 99
 
 
 def run(quick: bool) -> list[Figure]:
-    usual = QUICK if quick else USUAL
-    sizes = [usual, *(usual | {name: 10 * count} for name, count in usual.items())]
-    if not quick:
-        sizes.append(BIOBANK)
-    return [_figure(size) for size in sizes]
+    return [_figure(*size) for size in ([(100, 10)] if quick else SIZES)]
 
 
-def write_study(folder: Path, people: int, features: int, draws: int) -> Path:
+def write_study(folder: Path, people: int, features: int) -> Path:
     """Ridge for age and logistic regression for sex, each tested on a fifth of the people."""
     study = write_tables(folder, people, features)
     study["cohorts"] = {"sample": {"test": "20%"}}
@@ -29,21 +24,19 @@ def write_study(folder: Path, people: int, features: int, draws: int) -> Path:
         "age": {"cohort": "sample", "target": "age", "confounds": ["sex", "site"]},
         "sex": {"cohort": "sample", "target": "sex", "confounds": ["tiv", "site"]},
     }
-    study["permute"] = {"draws": draws, "bootstraps": draws, "refit": True}
+    study["permute"] = {"draws": DRAWS, "bootstraps": DRAWS, "refit": True}
     (folder / "study.yaml").write_text(yaml.safe_dump(study))
     return folder / "study.yaml"
 
 
-def _figure(size: dict[str, int]) -> Figure:
+def _figure(people: int, features: int) -> Figure:
     with scratch() as folder:
-        study = write_study(folder, **size)
+        study = write_study(folder, people, features)
         stages = {stage: measured([*CONFRUN, stage, study, "--jobs", 2]) for stage in STAGES}
+    seconds = sum(cost.seconds for cost in stages.values())
+    peak = max(cost.megabytes for cost in stages.values())
     return Figure(
-        "{people:,} people x {features:,} features, {draws:,} draws".format(**size),
-        "; ".join(f"{stage} {_cost(cost)}" for stage, cost in stages.items()),
-        "ridge and logistic, both nulls refitted, two workers; whole commands, all processes",
+        f"{people:,} x {features:,}",
+        f"{seconds:.0f} s, {peak:,.0f} MB",
+        ", ".join(f"`{stage}` {cost.seconds:.1f} s" for stage, cost in stages.items()),
     )
-
-
-def _cost(cost: Measurement) -> str:
-    return f"{cost.seconds:.1f} s, {cost.megabytes:,.0f} MB"

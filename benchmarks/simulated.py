@@ -31,3 +31,8 @@ def voxel_study(people: int, voxels: int, seed: int = 0) -> tuple[np.ndarray, pd
         "tiv": 1400 + 100 * factors[:, 0],
     }
     return maps, pd.DataFrame(table)
+
+
+def shuffles(y: np.ndarray, draws: int) -> np.ndarray:
+    """Return shuffled copies of a target for a peer, (people, draws)."""
+    return np.random.default_rng(0).permuted(np.tile(y, (draws, 1)), axis=1).T

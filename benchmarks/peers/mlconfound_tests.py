@@ -15,7 +15,7 @@ TESTS = {"partial": partial_confound_test, "full": full_confound_test}
 
 results = []
 for seed, study in enumerate(json.loads(Path(sys.argv[1]).read_text())):
-    start = time.perf_counter()
+    start = time.process_time()
     result = TESTS[study["test"]](
         *(np.array(study[key]) for key in ("target", "score", "confound")),
         num_perms=int(sys.argv[2]),
@@ -25,5 +25,5 @@ for seed, study in enumerate(json.loads(Path(sys.argv[1]).read_text())):
         progress=False,
         n_jobs=1,
     )
-    results.append([float(result.p), time.perf_counter() - start])
+    results.append([float(result.p), time.process_time() - start])
 print(json.dumps(results))

@@ -12,9 +12,9 @@ folder = Path(sys.argv[1])
 saved = np.load(folder / "input.npz")
 maps, count = saved["maps"], int(saved["train"])
 covariates = pd.DataFrame({"SITE": saved["site"], "tiv": saved["tiv"]})
-start = time.perf_counter()
+start = time.process_time()
 model, train = harmonizationLearn(maps[:count], covariates[:count])
 held = harmonizationApply(maps[count:], covariates[count:].reset_index(drop=True), model)
-seconds = time.perf_counter() - start
+seconds = time.process_time() - start
 np.save(folder / "output.npy", np.vstack([train, held]))
 print(seconds)

@@ -69,7 +69,7 @@ def logistic_auc(folds, y):
 r2 = ridge_r2(np.column_stack([age, *(random.permutation(age) for _ in range(draws))]))[0]
 sex_folds = list(nested_folds(StratifiedKFold, sex))
 auc = logistic_auc(sex_folds, sex)
-start = time.perf_counter()
+start = time.process_time()
 for _ in range(logistic_draws):
     logistic_auc(sex_folds, random.permutation(sex))
-print(json.dumps({"r2": r2, "auc": auc, "logistic_seconds": time.perf_counter() - start}))
+print(json.dumps({"r2": r2, "auc": auc, "logistic_seconds": time.process_time() - start}))

@@ -12,8 +12,8 @@ run <- function() {
     caliper = c(age = 1, log_tiv = log(1.03)), std.caliper = FALSE
   ))
 }
-result <- run()
-seconds <- system.time(run())[["elapsed"]]
+seconds <- system.time(result <- run())[["user.self"]]
+if (seconds < 1) seconds <- system.time(run())[["user.self"]] # the first call loads packages
 means <- with(people[result$weights > 0, ], tapply(tiv, male, mean))
 spread <- sqrt(mean(tapply(people$tiv, people$male, var)))
-cat(seconds, sum(result$weights > 0) / 2, diff(means) / spread, "\n")
+cat(sprintf("[%f, %d, %f]\n", seconds, sum(result$weights > 0) %/% 2, diff(means) / spread))
