@@ -25,11 +25,11 @@ METHODS = {
     "warp_check": 2,
     # The other stages.
     "match": 2,
-    "fit": 3,
+    "fit": 4,
     "permute": 3,
-    "report": 4,
-    "predict": 3,
-    "audit": 4,
+    "report": 5,
+    "predict": 4,
+    "audit": 5,
 }
 """Raise one, once for a release, if the same settings and inputs may give another result."""
 
