@@ -26,6 +26,7 @@ from confrun.report.wording import SHORT, listing, number, opening
 from confrun.settings.targets import analysis_name, is_member
 
 MAX_CONFOUNDS_COUNTED, MAX_CONFOUNDS_ABREAST, MAX_MODELS_ABREAST = 3, 2, 8
+MAX_STACKS_NAMED = 4
 _PREDICATES = {
     "biased": ("is biased by {}", "are biased by {}"),
     "overcorrected": ("is overcorrected for {}", "are overcorrected for {}"),
@@ -40,23 +41,40 @@ _PREDICATES = {
 
 
 def headline(findings: Findings) -> str:
-    """Say in one sentence what the verdicts come to."""
-    total, clauses = len(findings.tables["summary"]), list(_clauses(findings))
-    models = f"of {named_targets(findings, [*findings.analyses])}"
-    if any(count < total for count, _ in clauses):
-        sentence = f"of {total} models {models}, " + listing(f"{n} {text}" for n, text in clauses)
+    """Say what the verdicts come to: in one sentence, or in a short one for each stack."""
+    rows = findings.tables["summary"]
+    stacked = rows["features"] == "stack"
+    if stacked.sum() == len(findings.analyses) <= MAX_STACKS_NAMED:
+        text = _of_stacks(findings, rows[stacked], rows[~stacked])
     else:
-        whole = {1: "the model", 2: "both models"}.get(total, f"all {total} models")
-        sentence = f"{whole} {models} {listing(text for _, text in clauses)}"
+        text = _of_models(findings, rows)
+    return f"In these simulated data, {text}" if findings.simulated else opening(text)
+
+
+def _of_stacks(findings: Findings, stacks: pd.DataFrame, parts: pd.DataFrame) -> str:
+    said = [
+        f"stack of {name} {listing(text for _, text in _clauses(findings, own))}."
+        for name, own in stacks.groupby("analysis", sort=False)
+    ]
+    flagged = int(parts["verdict"].isin(FLAGGED).sum())
     return (
-        f"In these simulated data, {sentence}." if findings.simulated else f"{opening(sentence)}."
+        f"the {' The '.join(said)} Of the {len(parts)} models of single feature sets, "
+        f"{flagged or 'none'} {'are' if flagged > 1 else 'is'} flagged."
     )
 
 
-def _clauses(findings: Findings) -> Iterator[tuple[int, str]]:
+def _of_models(findings: Findings, rows: pd.DataFrame) -> str:
+    total, clauses = len(rows), list(_clauses(findings, rows))
+    models = f"of {named_targets(findings, [*findings.analyses])}"
+    if any(count < total for count, _ in clauses):
+        return f"of {total} models {models}, {listing(f'{n} {text}' for n, text in clauses)}."
+    whole = {1: "the model", 2: "both models"}.get(total, f"all {total} models")
+    return f"{whole} {models} {listing(text for _, text in clauses)}."
+
+
+def _clauses(findings: Findings, rows: pd.DataFrame) -> Iterator[tuple[int, str]]:
     """Count the models flagged for each confound, and then the others by their gravest verdict."""
-    rows = findings.tables["summary"]
-    verdicts = leading_verdicts(findings)
+    verdicts = leading_verdicts(findings).astype(object).merge(rows[MODEL].astype(object))
     others = rows.loc[~rows["verdict"].isin(FLAGGED), [*MODEL, "verdict"]]
     others = others.astype(object).merge(verdicts.astype(object), "left", [*MODEL, "verdict"])
     found = pd.concat([verdicts[verdicts["verdict"].isin(FLAGGED)].astype(object), others])

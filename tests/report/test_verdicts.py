@@ -1,5 +1,7 @@
 """Which verdict opens the page."""
 
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 
@@ -52,3 +54,31 @@ def test_a_model_without_signal_says_so_before_what_was_not_tested():
 def test_an_untested_confound_denies_a_clean_opening():
     found = findings(("own", "sex", "no_evidence", 0.1, 0.5), ("own", "tiv", None, None, None))
     assert headline(found) == "The model of age has no verdict on tiv."
+
+
+def test_stacks_get_a_sentence_each_and_their_parts_are_counted():
+    verdicts = {
+        ("plain", "gm"): "biased",
+        ("plain", "fa"): "no_evidence",
+        ("plain", "stack"): "biased",
+        ("cured", "gm"): "overcorrected",
+        ("cured", "fa"): "no_evidence",
+        ("cured", "stack"): "no_evidence",
+    }
+    each = [
+        {
+            name: table.assign(analysis=analysis, features=features)
+            for name, table in findings(("own", "sex", verdict, 0.3, 0.01)).tables.items()
+        }
+        for (analysis, features), verdict in verdicts.items()
+    ]
+    one = findings(("own", "sex", "biased", 0.3, 0.01))
+    found = replace(
+        one,
+        analyses=dict.fromkeys(["plain", "cured"], one.analyses["a"]),
+        tables={name: pd.concat([t[name] for t in each], ignore_index=True) for name in each[0]},
+    )
+    assert headline(found) == (
+        "The stack of plain is biased by sex. The stack of cured shows no evidence of bias by sex. "
+        "Of the 4 models of single feature sets, 2 are flagged."
+    )
