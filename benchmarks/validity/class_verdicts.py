@@ -10,6 +10,7 @@ from benchmarks.bias_studies import family_codes, heritable
 from benchmarks.validity.audits import Cohort, is_red, verdicts
 from benchmarks.validity.design import COVERAGE, FALSE_POSITIVES, SHARE, VALUE, Design, Target
 from benchmarks.validity.fitted import analyse
+from confrun.data.odds import log_odds
 from confrun.data.predictions import Scores
 from confrun.data.target import target_with
 from confrun.inference.baseline import confound_baseline
@@ -38,7 +39,7 @@ def cohort(y: np.ndarray, score: np.ndarray, confounds: dict[str, object], **des
 def clean(shares: Shares, n: int, output: str, stream: Stream, index: int) -> dict[str, float]:
     y, score, tiv = classes(shares, n, stream)
     if output == "probabilities":
-        score = softmax(1.5 * score + np.log(shares), axis=1)
+        score = log_odds(softmax(1.5 * score + np.log(shares), axis=1))
     elif output == "labels":
         score = np.eye(len(shares))[(1.5 * score + np.log(shares) / 2).argmax(axis=1)]
     table = verdicts([cohort(y, score, {"tiv": tiv})], index)

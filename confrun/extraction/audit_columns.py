@@ -39,6 +39,12 @@ class AuditColumns:
         return values
 
     @property
+    def model(self) -> str:
+        """The model's name: its score's, if that gave the predicted class."""
+        derived = self.score and self.predicted == f"{self.score}_class"
+        return self.predicted.removesuffix("_class") if derived else self.predicted
+
+    @property
     def scores(self) -> list[str]:
         return [*self.class_scores] or ([self.score] if self.score else [])
 

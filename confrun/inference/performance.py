@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
 from confrun.data.metrics import RECALL_OF
 from confrun.data.predictions import Scores
@@ -25,7 +24,6 @@ from confrun.inference.regression import (
 from confrun.seeds import generator
 
 _ADJUSTED = "features confound metric raw value ci_low ci_high n reason"
-_SURE = 1e-4
 _BANDS = 3
 
 
@@ -123,8 +121,6 @@ def _adjusted(people: People, model: Scores, given: Given, seed: int) -> Estimat
     if target is None or given.df < MIN_TESTED:
         return "there are too few people for so many terms"
     score = np.asarray(model.score, dtype=float)
-    if model.probability is not None and np.array_equal(score, model.probability):
-        score = logit(score.clip(_SURE, 1 - _SURE))  # a confound's part adds to the log odds
     if people.classes:
         score = np.apply_along_axis(_untied, 0, score, seed)
     score = residuals(people.winsorized(people.comparable(score)), given.basis)

@@ -46,8 +46,8 @@ def audit(
     progress = progress or Progress()
     for note in notes:
         progress.say(note)
-    roles = ("target", "predicted", "scores", "confounds", "family", "fold", "repeat", "subgroups")
-    named: dict[str, Any] = {role: getattr(columns, role) for role in roles}
+    roles = "model target predicted scores confounds family fold repeat subgroups"
+    named: dict[str, Any] = {role: getattr(columns, role) for role in roles.split()}
     private = [name for name in columns.used if name == columns.family or folded(name) == ID]
     with one_thread():
         findings = audit_findings(frame, levels, extremes, settings, seed, private=private, **named)

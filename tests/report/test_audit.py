@@ -3,8 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 from sklearn import metrics
 
+import confrun
+from confrun.data.odds import log_odds
 from confrun.errors import InputError
 from confrun.pipeline.audit import audit
 from confrun.tsv import read_table
@@ -149,3 +152,29 @@ def test_only_confruns_own_files_are_replaced(cli, table, tmp_path, undrawn):
 def test_a_studys_result_is_no_place_for_an_audit(table, report):
     with pytest.raises(InputError, match="holds a study's report"):
         audit(table, **COLUMNS, output=report)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_saturated_probabilities_give_the_answers_of_their_log_odds(classes):
+    rng = np.random.default_rng(0)
+    y, size = np.arange(150) % classes, rng.normal(size=150)
+    logits = (
+        np.eye(classes)[y] + rng.normal(size=(150, classes)) + np.outer(size, np.eye(classes)[1])
+    )
+    logits *= 12 if classes > 2 else 3
+    odds = logits - special.logsumexp(logits[:, None], axis=2, b=1 - np.eye(classes))
+    shown = slice(None) if classes > 2 else 1
+    first, second = (
+        confrun.audit(np.array(["a", "b", "c"])[y], score=each[:, shown], confounds={"size": size})
+        for each in (special.softmax(logits, axis=1), odds)
+    )
+    assert first["verdicts"][["analysis", "features"]].to_numpy().tolist() == [["score"] * 2]
+    for name in ("verdicts", "bias", "adjusted", "variance"):
+        pd.testing.assert_frame_equal(first[name], second[name], atol=1e-4)
+
+
+def test_a_unanimous_vote_lies_half_a_vote_from_the_end():
+    votes = np.arange(11) / 10
+    np.testing.assert_allclose(log_odds(votes)[1:-1], special.logit(votes[1:-1]), atol=1e-12)
+    np.testing.assert_allclose(log_odds(votes)[[0, -1]], np.log([0.05, 20]))
+    assert log_odds(votes.round()).tolist() == votes.round().tolist()

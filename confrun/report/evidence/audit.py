@@ -9,6 +9,7 @@ import pandas as pd
 from confrun.data.dataset import CV
 from confrun.data.groups import codes
 from confrun.data.metrics import POOLED
+from confrun.data.odds import log_odds
 from confrun.data.predictions import Scores
 from confrun.data.target import target_with
 from confrun.data.visits import are_scans, person_codes
@@ -32,6 +33,7 @@ def audit_findings(
     seed: int,
     *,
     target: str,
+    model: str,
     predicted: str,
     scores: Sequence[str],
     confounds: Sequence[str],
@@ -43,8 +45,8 @@ def audit_findings(
 ) -> Findings:
     """Return the findings on another tool's predictions, which are a single case.
 
-    The keywords name columns of `frame`. There is one score, or one for each of more than two
-    classes; without any, the predicted class stands in.
+    But for the `model`'s name, the keywords name columns of `frame`. There is one score, or one for
+    each of more than two classes; without any, the predicted class stands in.
     """
     kind, cohort = target_with(levels), CV if fold else "all"
     observed, called = (
@@ -58,7 +60,8 @@ def audit_findings(
     if kind.many:  # or a gap would pass for "not this class"
         gaps = 0 * (observed + called + values.sum(axis=1))[:, None]
         values, labels = values + gaps, labels + gaps
-    model = Scores(values, values if calibrated else labels, called) if levels else Scores(values)
+    score, probability = (log_odds(values), values) if calibrated else (values, labels)
+    outputs = Scores(score, probability, called) if levels else Scores(values)
     people = People(observed, frame[[*confounds]], kind, families, None, folds, sites=bool(fold))
     if repeat:
         repeats = frame[repeat].cat.codes.to_numpy(int)
@@ -67,9 +70,9 @@ def audit_findings(
             units = None if people.families is not None else pd.factorize(frame.index)[0]
             people = replace(people, repeats=repeats, units=units)
     shown = frame[[k for k in dict.fromkeys([target, *confounds, *subgroups]) if k not in private]]
-    groups, models = shown.filter(dict.fromkeys(subgroups)), {predicted: model}
+    groups, models = shown.filter(dict.fromkeys(subgroups)), {model: outputs}
     case = Case(
-        predicted,
+        model,
         cohort,
         people,
         models,
@@ -83,21 +86,21 @@ def audit_findings(
     metrics = shown_metrics(metrics_table({cohort: (people, models, groups)}, seed), groups)
     absent = [name for name, known in {"brier": calibrated, "auc": scores}.items() if not known]
     metrics = metrics[~metrics["metric"].replace(POOLED).isin(absent)]
-    parts = [("metrics", metrics.assign(analysis=predicted)), *examine(case)]
+    parts = [("metrics", metrics.assign(analysis=model)), *examine(case)]
     once = shown[~shown.index.duplicated()]
     described = withhold(descriptions({"all": once}, {target: confounds}, groups))
     parts += [(name, rows.assign(cohort=cohort)) for name, rows in described]
-    parts.append(("extremes", extremes.assign(analysis=predicted)))
+    parts.append(("extremes", extremes.assign(analysis=model)))
     findings = Findings(
         f"Audit of predictions of {target}",
-        {predicted: Description(target, kind, cohort, scored=bool(scores or not levels))},
+        {model: Description(target, kind, cohort, scored=bool(scores or not levels))},
         collect(parts, settings),
         settings.alpha,
         settings.negligible,
         words=settings.words,
         points=settings.points,
         families=family is not None,
-        scans={predicted: len(frame)} if are_scans(frame.index) else {},
+        scans={model: len(frame)} if are_scans(frame.index) else {},
         design={"seed": seed},
     )
     return with_advice(with_summary(findings))
