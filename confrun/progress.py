@@ -10,6 +10,7 @@ Advance = Callable[[int], None]
 """Count tasks as done. Called with 0 while waiting, so that a display needs no thread."""
 
 _SECONDS_BETWEEN_LINES = 30.0
+_SECONDS_WORTH_A_LINE = 2.0
 
 
 class Progress:
@@ -43,4 +44,5 @@ class Printed(Progress):
                 self.say(f"{label}: {finished:,} of {total:,}")
 
         yield advance
-        self.say(f"{label}: done in {time.monotonic() - started:.1f} s")
+        if (seconds := time.monotonic() - started) > _SECONDS_WORTH_A_LINE:
+            self.say(f"{label}: done in {seconds:.0f} s")

@@ -1,12 +1,12 @@
 """What each command does, and what it prints. Heavy stages are imported when they are called."""
 
 import math
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from confrun.cli.answers import answers, number, with_interval
 from confrun.cli.display import Display, choose_display
 from confrun.config.load import load_study
 from confrun.data.metrics import WITHIN
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from confrun.pipeline.check import ResultState
 
 MAX_ROWS = 24
-MISSING = "n/a"
 _HEADLINES = {"auc": "AUC", "r": "r", "balanced_accuracy": "bal. acc.", "r2": "R2"}
 _HEADLINES |= {k + WITHIN: f"{_HEADLINES[k]} within" for k in ("balanced_accuracy", "r2")}
 _TIME_UNITS = {"s": 1.0, "min": 60.0, "h": 3600.0}
@@ -31,32 +30,27 @@ _MODEL = ["analysis", "target", "features", "cohort"]
 
 def run_study(
     path: Path, stage: str, *, jobs: int | None, quiet: bool, scheduler: str | None = None
-) -> Path:
-    """Bring a stage up to date, and return the path of what there is to look at."""
+) -> None:
+    """Bring a stage up to date, sum it up, and say where it is."""
     display = choose_display(quiet)
     with open_run(path, jobs, scheduler=scheduler, progress=display) as run:
         run_stage(run, stage)
-        for table in () if quiet else _summaries(run, stage):
-            _show(display, table)
+        if not quiet:
+            _show(display, _summary(run, stage))
         paged = stage in ("report", "run")
         if paged and not quiet and ((page := report.report(run)).folder / _ADVICE).is_file():
             _advise(display, page.table(_ADVICE.removesuffix(".tsv")))
     place = run.store.root / ("report/index.html" if paged else stage)
     display.say(f"{'Report' if paged else 'Results'}: {place}")
-    return place
 
 
-def run_demo(folder: Path, jobs: int | None, quiet: bool) -> None:
-    from confrun.cli.demo import prepare
+def run_demo(folder: Path, papers: bool, jobs: int | None, quiet: bool) -> None:
+    from confrun.cli import demo
 
     display = choose_display(quiet)
-    pages = []
-    for study in prepare(folder, display.say):
-        display.say(f"\nconfrun run {study}")
-        pages.append(run_study(study, "run", jobs=jobs, quiet=quiet))
-    display.say("\nBoth studies are simulated. Open their reports in a browser:")
-    for page in pages:
-        display.say(f"  {page}")
+    for study in demo.prepare(folder, demo.PAPERS if papers else [demo.REMEDIES], display.say):
+        display.say(f"confrun run {study}   # simulated data")
+        run_study(study, "run", jobs=jobs, quiet=quiet)
 
 
 def check_study(path: Path, jobs: int | None, quiet: bool) -> None:
@@ -99,8 +93,7 @@ def audit_table(paths: tuple[Path, ...], output: Path, quiet: bool, **options: A
 
     display = choose_display(quiet)
     tables = audit(paths, output=output, progress=display, **options)
-    for name, summarise in (("summary", _opening), ("verdicts", _verdicts)):
-        _show(display, summarise(tables[name].drop(columns=["analysis", "target", "features"])))
+    _show(display, answers(tables["summary"], tables["verdicts"]).drop(columns="analysis"))
     if "advice" in tables:
         _advise(display, tables["advice"])
     display.say(f"Report: {output / 'index.html'}")
@@ -125,19 +118,18 @@ def _has_several_targets(table: pd.DataFrame) -> bool:
     return len(pairs) > (pairs["analysis"].nunique() if "analysis" in pairs else 1)
 
 
-def _summaries(run: Run, stage: str) -> Iterator[pd.DataFrame]:
+def _summary(run: Run, stage: str) -> pd.DataFrame:
     """Describe a stage that this run has brought up to date."""
     if stage == "extract":
-        yield _features(run)
-    elif stage == "match":
-        yield _cohorts(match.match(run).table("members"))
-    elif stage in ("report", "run"):
-        yield _opening(report.report(run).table("tables/summary"))
-        yield _verdicts(report.report(run).table("tables/verdicts"))
-    else:
-        metrics = stage_table("fit", fit.fit(run), "metrics")
-        nulls = {name: result for name, result in permute.current(run).items() if result}
-        yield _performance(metrics, stage_table("permute", nulls, "pvalues") if nulls else None)
+        return _features(run)
+    if stage == "match":
+        return _cohorts(match.match(run).table("members"))
+    if stage in ("report", "run"):
+        page = report.report(run)
+        return answers(page.table("tables/summary"), page.table("tables/verdicts"))
+    metrics = stage_table("fit", fit.fit(run), "metrics")
+    nulls = {name: result for name, result in permute.current(run).items() if result}
+    return _performance(metrics, stage_table("permute", nulls, "pvalues") if nulls else None)
 
 
 def _performance(metrics: pd.DataFrame, pvalues: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -146,44 +138,16 @@ def _performance(metrics: pd.DataFrame, pvalues: pd.DataFrame | None = None) -> 
     table = rows.filter(_MODEL).assign(
         n=rows["n"].map("{:,.0f}".format),
         metric=rows["metric"].map(_HEADLINES),
-        **{"value [95% CI]": _with_interval(rows, "value")},
+        **{"value [95% CI]": [*map(with_interval, rows["value"], rows["ci_low"], rows["ci_high"])]},
     )
     if pvalues is not None:
         keys = [*rows.filter(_MODEL), "metric"]
         for null, tests in pvalues.groupby("null", sort=False):
             p = rows[keys].merge(tests, "left", keys)["p_family"]
             table[f"{'p_family' if _has_several_targets(rows) else 'p'} {null}"] = [
-                _number(value, ".2g") for value in p
+                number(value, ".2g") for value in p
             ]
     return table
-
-
-def _opening(rows: pd.DataFrame) -> pd.DataFrame:
-    """One row for each model: does it predict, and how much of that is beyond the confounds?"""
-    metric = rows["metric"].map(_HEADLINES)
-    answer = rows["predicts"].map({True: "yes", False: "no"}).fillna(MISSING)
-    table = rows.filter(_MODEL).assign(
-        n=rows["n"].map("{:,.0f}".format),
-        predicts=answer.mask(rows["leaks"], "leaks"),
-        **{"value [95% CI]": metric + " " + _with_interval(rows, "value")},
-    )
-    columns = {"p": "p chance", "confounds_alone": "confounds alone"}
-    columns |= {"confound_free": "confound-free", "p_confound": "p confound"}
-    for column, header in columns.items():
-        if f"{column}_family" in rows:
-            column, header = f"{column}_family", header.replace("p ", "p_family ")
-        if rows[column].notna().any():
-            form = ".2g" if column.startswith("p") else ".2f"
-            table[header] = [_number(value, form) for value in rows[column]]
-    if rows["carries_target"].notna().any():
-        table["removed, but carries the target"] = rows["carries_target"].fillna("")
-    return table
-
-
-def _verdicts(rows: pd.DataFrame) -> pd.DataFrame:
-    """One row for each model, cohort and confound: the verdict with its size."""
-    table = rows.filter([*_MODEL, "confound", "verdict"]).astype(object).fillna(MISSING)
-    return table.assign(**{"effect [95% CI]": _with_interval(rows, "effect")})
 
 
 def _steps(planned: "list[ResultState]") -> pd.DataFrame:
@@ -235,14 +199,3 @@ def _cohorts(members: pd.DataFrame) -> pd.DataFrame:
         for name, people in members.groupby("cohort", sort=False)
     ]
     return pd.DataFrame(rows, columns=["cohort", "train", "test", "pairs"])
-
-
-def _with_interval(rows: pd.DataFrame, column: str) -> list[str]:
-    return [
-        MISSING if pd.isna(value) else f"{value:.2f} [{_number(low)}, {_number(high)}]"
-        for value, low, high in zip(rows[column], rows["ci_low"], rows["ci_high"], strict=True)
-    ]
-
-
-def _number(value: float, form: str = ".2f") -> str:
-    return MISSING if pd.isna(value) else format(value, form)

@@ -49,8 +49,9 @@ class TerminalDisplay(Display):
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
             progress.MofNCompleteColumn(),
-            progress.TimeRemainingColumn(elapsed_when_finished=True),
+            progress.TimeRemainingColumn(),
             console=self._console,
+            transient=True,
             auto_refresh=False,  # a drawing thread would make forking workers unsafe
             redirect_stdout=False,
             redirect_stderr=False,

@@ -86,18 +86,19 @@ def cli() -> None:
     """
 
 
-@cli.command(epilog=_example("confrun demo"))
+@cli.command(epilog=_example("confrun demo", "confrun demo --papers"))
 @click.argument("folder", type=_FOLDER, default="confrun-demo", metavar="[DIR]")
+@click.option("--papers", is_flag=True, help="Run the two papers' configs instead, at small size.")
 @_jobs
 @_quiet
-def demo(folder: Path, jobs: int | None, quiet: bool) -> None:
-    """Simulate two small studies and run them.
+def demo(folder: Path, papers: bool, jobs: int | None, quiet: bool) -> None:
+    """Simulate a small study, find its bias, and cure it.
 
     The images, study files and results go into DIR (default: confrun-demo).
     """
     from confrun.cli.commands import run_demo
 
-    run_demo(folder, jobs, quiet)
+    run_demo(folder, papers, jobs, quiet)
 
 
 @cli.command(epilog=_example("confrun init table", "confrun init hcp strength.yaml"))

@@ -97,8 +97,9 @@ def test_a_run_prints_its_results_and_a_rerun_does_nothing(cli, study):
     assert "brain table 60 5 0" in " ".join(cli("extract", study).output.split())
     assert "everyone 60 0 0" in " ".join(cli("match", study).output.split())
 
+    assert "p chance" in cli("permute", study).output
     study.write_text(study.read_text().replace("draws: 19", "draws: 29"))
-    assert "p chance" in output and "p chance" not in cli("fit", study).output
+    assert "p chance" not in cli("fit", study).output
     states = " ".join(cli("check", study).output.split())
     assert "fit/age current" in states and "permute/age stale" in states
 
@@ -117,10 +118,14 @@ def test_faults_of_the_input_have_status_2(cli, study, monkeypatch):
 
 
 @pytest.mark.parametrize("display", [PlainDisplay, TerminalDisplay])
-def test_users_text_is_shown_as_it_is(display, capsys):
+def test_users_text_is_shown_as_it_is(display, capsys, monkeypatch):
+    monkeypatch.setattr("confrun.progress._SECONDS_WORTH_A_LINE", -1)
+    monkeypatch.setenv("FORCE_COLOR", "1")  # bars are drawn only on a terminal
+    monkeypatch.setenv("TERM", "xterm")
     name, shown = "[red]:x:[/b]\x1b[2J", display()
     shown.say(name)
     with shown.bar(name, 1) as advance:
         advance(1)
     shown.table(pd.DataFrame({name: [name]}))
-    assert capsys.readouterr().out.count("[red]:x:[/b]\\x1b[2J") == 4
+    printed = capsys.readouterr().out
+    assert printed.count("[red]:x:[/b]\\x1b[2J") == printed.count("2J") >= 4

@@ -184,6 +184,6 @@ def test_a_leaking_model_gets_no_clean_verdict(cli, tmp_path, undrawn):
     status, output = cli("report", tmp_path / "study.yaml", "--jobs", 1)
     assert status == 0, output
     report = tmp_path / "results" / "study" / "report"
-    assert "The leakage check failed for tree" in words(report) and " leaks " in output
+    assert "The leakage check failed for tree" in words(report) and " leaks, AUC" in output
     assert "no_evidence" not in set(table(report, "verdicts")["verdict"])
     assert "leakage check" in table(report, "verdicts").set_index("confound")["reason"]["age"]

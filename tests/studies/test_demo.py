@@ -1,5 +1,6 @@
 """`confrun demo`, and through it both shipped configs, on studies smaller than its own."""
 
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -29,17 +30,17 @@ def tiny():
             simulate=partial(study.simulate, **TINY[study.name][0], **COARSE),
             budgets=TINY[study.name][1],
         )
-        for study in demo.DEMOS
+        for study in demo.PAPERS
     ]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(demo, "DEMOS", studies)
+        patch.setattr(demo, "PAPERS", studies)
         yield
 
 
 @pytest.fixture(scope="module")
 def finished(cli, tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo") / "new folder"
-    status, output = cli("demo", folder, "--jobs", 1)
+    status, output = cli("demo", folder, "--papers", "--jobs", 1)
     assert status == 0, output
     return folder, output
 
@@ -59,6 +60,23 @@ def test_the_demo_names_two_reports_that_say_they_are_simulated(finished, hcp, c
         page = study.results / "report/index.html"
         assert str(page) in finished[1]
         assert "simulated" in page.read_text(encoding="utf-8")
+
+
+def test_many_models_are_counted_for_each_analysis(finished, hcp):
+    models = hcp.table("report/tables/summary", analysis="sex")
+    (line,) = [line for line in finished[1].splitlines() if line.startswith("sex  ")]
+    assert line.split()[1:4] == [str(models["predicts"].sum()), "of", "6"]
+
+
+def test_the_demo_ends_with_a_bias_and_its_cure(cli, tmp_path, monkeypatch):
+    coarse = replace(demo.REMEDIES, simulate=partial(demo.REMEDIES.simulate, **COARSE))
+    monkeypatch.setattr(demo, "REMEDIES", coarse)
+    status, output = cli("demo", tmp_path, "--jobs", 1)
+    lines = [line for line in output.splitlines() if ": done in " not in line]
+    assert status == 0 and len(lines) <= 15
+    verdicts = dict(re.findall(r"(?m)^(\w+) +yes, AUC .* tiv: (\w+)", output))
+    assert verdicts == {"plain": "biased", "corrected": "overcorrected", "adjusted": "no_evidence"}
+    assert lines[-1] == f"Report: {tmp_path / 'results/remedies/report/index.html'}"
 
 
 def test_hcp_has_every_feature_and_drops_the_incomplete(hcp):
@@ -146,7 +164,7 @@ def test_a_second_demo_keeps_the_users_edits(finished, hcp):
     edited = hcp.path.read_text(encoding="utf-8") + "# a note\n"
     hcp.path.write_text(edited, encoding="utf-8")
     said = []
-    assert hcp.path in demo.prepare(finished[0], said.append)
+    assert hcp.path in demo.prepare(finished[0], demo.PAPERS, said.append)
     assert not said
     assert hcp.path.read_text(encoding="utf-8") == edited
 
@@ -156,7 +174,7 @@ def test_the_demo_writes_nothing_beside_a_strangers_file_of_its_name(cli, tmp_pa
     mine = tmp_path / name
     mine.parent.mkdir(exist_ok=True)
     mine.write_text("mine")
-    status, output = cli("demo", tmp_path)
+    status, output = cli("demo", tmp_path, "--papers")
     assert status == 2
     assert "Name another folder" in output
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == [mine]
@@ -170,7 +188,7 @@ def leaves(value, place=()):
 
 
 def test_only_the_folder_and_the_budgets_differ_from_the_shipped_configs():
-    for study in demo.DEMOS:
+    for study in demo.PAPERS:
         shipped, used = map(yaml.safe_load, (template(study.name), study.study_text()))
         changed = {place[-1] for place, _ in leaves(shipped) ^ leaves(used)}
         assert changed == {"root", "simulated", *study.budgets}
@@ -178,7 +196,7 @@ def test_only_the_folder_and_the_budgets_differ_from_the_shipped_configs():
 
 def test_without_the_diffusion_extra_ready_maps_are_read(hcp, study_at, tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "find_spec", lambda name: None)
-    settings = yaml.safe_load(demo.DEMOS[0].study_text())
+    settings = yaml.safe_load(demo.PAPERS[0].study_text())
     white = settings["features"]["white_matter"]
     assert white["kind"] == "regions"
     reduced = {
