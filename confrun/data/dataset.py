@@ -17,6 +17,8 @@ from confrun.settings.analyses import Analysis
 if TYPE_CHECKING:
     from nibabel import Nifti1Image
 
+ALL = "all together"
+"""The name under which several confounds are tested jointly."""
 CV = "cv"
 """The cohort of the cross-validated predictions."""
 UNMATCHED = "{}_unmatched"

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from confrun.data.dataset import ALL
 from confrun.data.predictions import Scores
 from confrun.inference.added import added_value
 from confrun.inference.association import Association, detectable, strongest
@@ -25,7 +26,6 @@ from confrun.inference.failures import against_link, error_gaps
 from confrun.inference.intervals import TAIL
 from confrun.inference.people import People
 from confrun.inference.performance import confound_free, performance_by_stratum, signal_tests
-from confrun.inference.preconditions import ALL
 from confrun.inference.rank_sum import rank_sum_rows
 from confrun.inference.regression import is_category, is_known
 from confrun.inference.remedy import for_final_model

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from confrun.data.dataset import ALL
 from confrun.data.groups import codes, varies_within
 from confrun.inference.people import People, scores_in
 from confrun.inference.regression import (
@@ -17,8 +18,6 @@ from confrun.inference.regression import (
     with_intercept,
 )
 
-ALL = "all together"
-"""The name under which several confounds are tested jointly."""
 MIN_TESTED = 10
 """Independent people, families or pairs."""
 MAX_CATEGORIES = 200

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from confrun.data.dataset import CV, UNMATCHED
+from confrun.data.dataset import ALL, CV, UNMATCHED
 from confrun.data.metrics import CHANCE
 from confrun.data.target import Target
-from confrun.inference.preconditions import ALL
 from confrun.report.layouts import Brain
 from confrun.report.tables import conform, empty
 from confrun.settings.inference import Words

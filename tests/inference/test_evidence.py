@@ -9,6 +9,7 @@ from sklearn import metrics as sk
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
+from confrun.data.dataset import ALL
 from confrun.data.predictions import Scores
 from confrun.data.target import target_with
 from confrun.inference import describe
@@ -17,7 +18,6 @@ from confrun.inference.baseline import confound_baseline, variance_split
 from confrun.inference.compare import compare_models
 from confrun.inference.people import People
 from confrun.inference.performance import confound_free, performance_by_stratum
-from confrun.inference.preconditions import ALL
 
 N = 200
 RNG = np.random.default_rng(3)

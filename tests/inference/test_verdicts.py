@@ -8,12 +8,12 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
+from confrun.data.dataset import ALL
 from confrun.data.predictions import Scores
 from confrun.data.target import target_with
 from confrun.inference.audit import audit_predictions, holm, judge, judge_signal
 from confrun.inference.conditional import full_tests, partial_tests
 from confrun.inference.people import People
-from confrun.inference.preconditions import ALL
 from confrun.inference.rank_sum import rank_sum
 
 N = 200
