@@ -23,6 +23,7 @@ def permute(run: Run) -> dict[str, StoredResult]:
     for name, result in current(run).items():
         if result is None:
             _publish(run, name, fits[name])
+    run.store.prune_checkpoints(fits)
     return {name: run.store.require(f"permute/{name}") for name in fits}
 
 

@@ -20,6 +20,7 @@ from confrun.pipeline.feature_set import FeatureSet, publish_matrix
 from confrun.store.manifests import read_manifest
 from confrun.store.methods import METHODS, method_key
 from confrun.store.results import Store, StoredResult
+from confrun.store.rows import restore_rows, thin_rows
 
 if TYPE_CHECKING:
     from confrun.extraction.people import PersonRead
@@ -54,6 +55,8 @@ class StoredSource(Source):
             return results
         from confrun.extraction.file_features import feature_matrices
 
+        for stored in map(self.result_name, self.entries):
+            restore_rows(self.store.checkpoints(stored), self.store.open(stored))
         reader, outcomes = self._read()
         contents = {person: outcome.contents for person, outcome in outcomes.items()}
         current, inputs = self.current(contents), self.inputs(contents)
@@ -62,8 +65,9 @@ class StoredSource(Source):
             results[name] = current[name] or publish_matrix(
                 self.store, matrix, stored, self._key(entry, contents), entry, inputs
             )
-            kept = (outcome.keys[name] for outcome in outcomes.values() if not outcome.fault)
-            self.backend.checkpoints(stored).keep_only(kept)
+            keys = {person: each.keys[name] for person, each in outcomes.items() if not each.fault}
+            ids = FeatureSet(results[name]).ids
+            thin_rows(self.store.checkpoints(stored), results[name], ids, keys)
         if reader.lesions:
             maps = FeatureSet(results[self.name])
             empty = [p for p, row in zip(maps.ids, maps.values, strict=True) if not row.any()]

@@ -15,6 +15,8 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 from confrun.backend import Checkpoints
 from confrun.store.files import replacing
 
+LARGE_BYTES = 5e7
+"""From this size on, data are stored only once, and only while they are needed."""
 _CHECKSUM_BYTES = 16
 _BLOCK_BYTES = 2**20
 _PREAMBLE_BYTES = 10

@@ -1,8 +1,9 @@
 """The output folder: results by name, each current only for the key that it was made with."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from confrun.errors import InputError, RunError
+from confrun.store import checkpoints
 from confrun.store.checkpoints import StoredCheckpoints
 from confrun.store.digests import Digests
 from confrun.store.files import explaining_full_disk
@@ -143,6 +145,19 @@ class Store:
         salt = "" if read else f"{METHODS['fit']} {METHODS['permute']} {numerical_versions()}"
         return StoredCheckpoints(self._private / "pieces" / _flat(name), salt, self.writable)
 
+    def prune_checkpoints(self, analyses: Container[str]) -> None:
+        """Once `analyses` are permuted, delete other analyses' checkpoints, and all large ones.
+
+        People's rows stay, as do small checkpoints, for more draws or a changed analysis.
+        """
+        for folder in self._private.glob("pieces/*") if self.writable else ():
+            kind, _, owner = unquote(folder.name).partition("/")
+            if kind in ("extract", "derive", "lines"):
+                continue
+            size = sum(path.stat().st_size for path in folder.glob("*"))
+            if size > checkpoints.LARGE_BYTES or (owner and owner.split("/")[0] not in analyses):
+                shutil.rmtree(folder, ignore_errors=True)
+
     @contextmanager
     def publish(
         self,
@@ -163,6 +178,7 @@ class Store:
             draft = slot.new_draft()
             yield draft
             write_manifest(draft, name=name, key=key, settings=settings, inputs=inputs, seed=seed)
+            self._share_copies(draft)
             slot.commit(draft)
         finally:
             self._require_lock()
@@ -203,6 +219,23 @@ class Store:
             yield
         finally:
             lock.release()
+
+    def _share_copies(self, draft: Path) -> None:
+        """Make each large file that another result has too a hard link, if the disk allows it."""
+        outputs = (read_manifest(draft) or {})["outputs"].items()
+        large = {
+            checksum: draft / file
+            for file, checksum in outputs
+            if (draft / file).stat().st_size > checkpoints.LARGE_BYTES
+        }
+        for name in self.names() if large else ():
+            for file, checksum in (
+                (read_manifest(self.root / name) or {}).get("outputs", {}).items()
+            ):
+                with suppress(OSError):
+                    if checksum in large and self.digest(self.root / name / file) == checksum:
+                        (link := draft / "link.part").hardlink_to(self.root / name / file)
+                        link.replace(large.pop(checksum))
 
     def _lose_lock(self) -> None:
         self._lost_lock = True

@@ -68,7 +68,14 @@ def fit_experiments(experiments: Sequence[Experiment], backend: Backend) -> list
     """Fit the real target on every split, going on from the backend's checkpoints."""
     bundles = bundles_of(experiments)
     jobs = [resumable_job(each, each.splits, backend, "fit") for each in bundles]
-    prepare_bases([modality for job in jobs for modality in job.modalities], backend)
+    unfinished = [
+        modality
+        for job in jobs
+        for modality in job.modalities
+        for saved in [backend.checkpoints(f"fit/{modality.experiment.name}")]
+        if not all(saved.has(_key(modality, split)) for split in job.splits)
+    ]
+    prepare_bases(unfinished, backend)
     fitted: dict[Experiment, Fits] = {}
     for members, fits in zip(bundles.values(), run_splits(jobs, backend), strict=True):
         fitted |= zip(members, unbundled(fits, [each.splits for each in members]), strict=True)

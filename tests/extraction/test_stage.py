@@ -13,7 +13,7 @@ from confrun.extraction.matrix import flag_people
 from confrun.extraction.readers import Reader
 from confrun.pipeline import extract
 from confrun.pipeline.context import read_run
-from confrun.store import digests
+from confrun.store import checkpoints, digests
 
 SPEC = {"kind": "voxels", "images": "{id}.nii.gz", "mask": "mask.nii"}
 
@@ -37,7 +37,9 @@ def reads(monkeypatch):
     return seen
 
 
-def test_only_new_and_changed_people_are_extracted(lab, maps, reads):
+@pytest.mark.parametrize("large", [0, np.inf])
+def test_only_new_and_changed_people_are_extracted(lab, maps, reads, monkeypatch, large):
+    monkeypatch.setattr(checkpoints, "LARGE_BYTES", large)
     lab.one("abc", **SPEC)
     lab.image("b.nii.gz", maps["f"])
     (lab.folder / "c.nii.gz").touch()
@@ -46,6 +48,18 @@ def test_only_new_and_changed_people_are_extracted(lab, maps, reads):
     np.testing.assert_allclose(features.values, [maps[p].ravel() for p in "afcde"], rtol=1e-6)
     lab.one("abcde", **SPEC, max_missing=0.5)
     assert len(reads) == 6
+
+
+def test_a_large_matrix_is_stored_once_and_read_again_if_damaged(lab, reads, monkeypatch):
+    monkeypatch.setattr(checkpoints, "LARGE_BYTES", 0)
+    lab.image("mask.nii", np.ones((20, 20, 20), np.uint8))
+    maps = [lab.image(f"{p}.nii.gz", lab.rng.random((20, 20, 20))).get_fdata() for p in "abcd"]
+    matrix = lab.one("abc", **SPEC).result.folder / "values.npy"
+    rows = sum(path.stat().st_size for path in lab.folder.rglob("*.piece"))
+    assert 0 < rows < matrix.stat().st_size / 10
+    matrix.write_bytes(matrix.read_bytes()[:-4] + b"1234")
+    np.testing.assert_allclose(lab.one("abcd", **SPEC).values, np.reshape(maps, (4, -1)), rtol=1e-6)
+    assert "".join(reads) == "abc" + "abcd"
 
 
 def test_unchanged_files_are_not_opened(lab, maps, reads, monkeypatch):

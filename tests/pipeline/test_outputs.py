@@ -1,13 +1,15 @@
 """Whose an output is, and which libraries its Methods name."""
 
 import shutil
+from urllib.parse import unquote
 
 import pytest
 import yaml
 
 import confrun
 from confrun.phantom.tables import write_tables
-from confrun.store import manifests
+from confrun.store import checkpoints, manifests
+from confrun.validation import modality
 
 
 @pytest.fixture
@@ -70,3 +72,27 @@ def test_the_methods_name_the_libraries_of_each_fit(project, monkeypatch):
     confrun.load(both).run("report", jobs=1, quiet=True)
     methods = (folder / "out/report/methods.md").read_text()
     assert f"scikit-learn {today['scikit-learn']} (for new) and 0.99 (for old)" in methods
+
+
+def test_large_and_ownerless_checkpoints_go_and_no_number_changes(
+    images, cli, tmp_path, monkeypatch
+):
+    output = tmp_path / "out"
+    study = images.study(output)
+
+    def kinds():
+        return {unquote(path.parent.name) for path in output.rglob("*.piece")}
+
+    monkeypatch.setattr(modality, "CHEAP_CELLS", 0)
+    assert cli("permute", study, "--jobs", 1).status == 0
+    assert {"bases", "fit/sex", "fit/age", "permute/sex"} <= kinds()
+    monkeypatch.setattr(checkpoints, "LARGE_BYTES", 1e5)
+    settings = yaml.safe_load(study.read_text())
+    del settings["analyses"]["age"]
+    study.write_text(yaml.safe_dump(settings))
+    assert cli("permute", study, "--jobs", 1).status == 0
+    assert kinds() == {"extract/gray", "derive/tiv", "fit/sex", "permute/sex"}
+    for stage in ("fit", "permute"):
+        shutil.rmtree(output / stage)
+    assert cli("permute", images.study(output), "--jobs", 1).status == 0
+    assert images.numbers(output) == images.expected

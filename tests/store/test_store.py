@@ -12,7 +12,7 @@ import pytest
 
 from confrun.errors import InputError, RunError
 from confrun.keys import FORMAT
-from confrun.store import digests, locking, manifests
+from confrun.store import checkpoints, digests, locking, manifests
 from confrun.store.results import Store
 from tests.processes import wait_until
 
@@ -158,6 +158,20 @@ def test_an_edited_result_file_is_kept_aside(tmp_path):
     publish(tmp_path, "new", NEW, say=said.append)
     [message] = said
     assert Path(message.rpartition("kept as ")[2][:-1]).read_text() == "an afternoon of editing"
+
+
+def test_results_share_a_large_file_and_each_is_replaced_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "LARGE_BYTES", 5)
+    files = {"large": "0123456789", "small": "0"}
+    first, second = (tmp_path / name for name in ("fit/x", "fit/y"))
+    for name in ("fit/x", "fit/y"):
+        publish(tmp_path, "one", files, name)
+    assert [(first / file).samefile(second / file) for file in files] == [True, False]
+    store = publish(tmp_path, "two", {"large": "9876543210"})
+    assert store.current("fit/y", "one") and contents(second) == files
+    (second / "large").write_text("damaged...")
+    publish(tmp_path, "one", files, "fit/z")
+    assert contents(tmp_path / "fit/z") == files
 
 
 def test_the_root_itself_can_be_a_result(tmp_path):
