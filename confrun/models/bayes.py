@@ -3,6 +3,7 @@
 Optuna's own pruner judges a trial by its best running mean, so one lucky first fold would spare it.
 """
 
+from math import log10
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from confrun.models.tuning import Choice, Inner, Search, Tally, Trial, is_numeri
 from confrun.preprocessing.basis import Basis
 
 STARTUP_TRIALS = 10  # that run on every fold, whatever their losses
+WIDE = 1000  # the ratio of a range's ends
 
 
 def search_bayes(inner: Inner, search: Search, space: Space) -> Choice:
@@ -50,7 +52,7 @@ def _search(
     for _ in range(search.trials):
         asked = study.ask(distributions)
         values = search.fixed | {
-            name: value if _is_range(space[name]) else space[name][value]
+            name: _stepped(value, space[name]) if _is_range(space[name]) else space[name][value]
             for name, value in asked.params.items()
         }
         bar = np.median(finished, axis=0) if len(finished) >= STARTUP_TRIALS else None
@@ -88,6 +90,14 @@ def _running_means(
 
 def _is_range(values: list[Any]) -> bool:
     return len(values) == 2 and is_numeric(values)
+
+
+def _stepped(value: Any, ends: list[Any]) -> Any:
+    """Round a value from a wide range to a tenth of a decade, so that trials can share fits."""
+    low, high = sorted(ends)
+    if isinstance(value, int) or not 0 < WIDE * low <= high:
+        return value
+    return min(max(10 ** (round(10 * log10(value)) / 10), low), high)
 
 
 def _distribution(values: list[Any]) -> BaseDistribution:

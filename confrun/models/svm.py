@@ -3,6 +3,7 @@
 import warnings
 from itertools import combinations
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn import config_context
@@ -16,6 +17,11 @@ from confrun.preprocessing.basis import Basis, squared_distances
 # A huge C on classes that overlap can keep libsvm busy for hours.
 MAX_SEARCH_STEPS_PER_PERSON = 300
 MAX_STEPS = 50_000_000
+
+_HARD_MARGINS: WeakKeyDictionary[Basis, dict[object, tuple[float, np.ndarray]]] = (
+    WeakKeyDictionary()
+)
+"""By target and gamma: the least C at which no dual coefficient is cut, and the scores."""
 
 
 class Svm(OneByOne):
@@ -33,8 +39,20 @@ class Svm(OneByOne):
     def score_one(
         self, basis: Basis, target: np.ndarray, values: dict[str, Any], exact: bool
     ) -> np.ndarray:
+        """In a search, a solution that C does not bind serves every C that would not either."""
+        known = {} if exact else _HARD_MARGINS.setdefault(basis, {})
+        key = hash(target.tobytes()), values["gamma"]
+        if key in known and known[key][0] <= values["C"]:
+            return known[key][1]
         dual, intercept = _solve(basis, target, values, exact)
-        return self._by_class(_kernel(basis.distances[1], values["gamma"]) @ dual + intercept)
+        pairs = np.abs(dual).reshape(len(dual), -1).max(axis=1)
+        kernel = _kernel(basis.distances[1][:, pairs > 0], values["gamma"])
+        scores = self._by_class(kernel @ dual[pairs > 0] + intercept)
+        _, codes, counts = np.unique(target, return_inverse=True, return_counts=True)
+        least = (pairs * counts[codes]).max() * len(counts) / len(target)
+        if least < 0.999 * values["C"] and np.isfinite(intercept).all():
+            known[key] = least, scores
+        return scores
 
     def export(self, basis: Basis, target: np.ndarray, values: dict[str, Any]) -> dict[str, Any]:
         dual, intercept = _solve(basis, target, values, exact=True)

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.ensemble import RandomForestRegressor
@@ -8,6 +9,7 @@ from sklearn.svm import SVC
 
 from confrun import InputError
 from confrun.data.splits import Fold
+from confrun.models import svm
 from confrun.models.combine import calibration
 from confrun.models.linear import Logistic
 from confrun.seeds import integer_seed
@@ -59,6 +61,24 @@ def test_bayesian_search_is_reproducible_and_picks_its_best_whole_trial(
     least = trials.loss[trials.folds == 3].min()
     assert np.mean(accuracies) == pytest.approx(1 - least)
     assert np.mean(accuracies) > 0.7
+
+
+@pytest.mark.parametrize("shares", [[0.8, 0.2], [0.6, 0.3, 0.1]])
+def test_a_search_reuses_a_fit_only_where_c_does_not_matter(
+    ingredients, simulated, monkeypatch, shares
+):
+    x, people = simulated(110, 200, classes=True)
+    codes = np.random.default_rng(0).choice(len(shares), 110, p=shares)
+    people["y"] = pd.Categorical.from_codes(codes, [*"abc"][: len(shares)])
+    own, solved, solve = ingredients(x, people, TRAIN, model="svm", steps=["scale"]), [], svm._solve
+    monkeypatch.setattr(svm, "_solve", lambda *given: solved.append(1) or solve(*given))
+    basis, scaled = own.bases(Fold(*SPLIT)), (x - x[TRAIN].mean(axis=0)) / x[TRAIN].std(axis=0)
+    tried = [(C, y) for C in np.logspace(4, -1, 16) for y in (own.y[TRAIN], own.y[TRAIN][::-1])]
+    for C, y in tried:
+        found = own.recipe.learner.score_one(basis, y, {"C": C, "gamma": 1e-3}, exact=False)
+        model = SVC(C=C, gamma=1e-3, class_weight="balanced").fit(scaled[TRAIN], y)
+        np.testing.assert_allclose(found, model.decision_function(scaled[TEST]), atol=0.01)
+    assert 8 < len(solved) < len(tried) - 8
 
 
 def test_calibration_uses_the_class_weights_and_keeps_the_order():
