@@ -82,7 +82,10 @@ def fit(experiments: Sequence[Experiment], backend: Backend) -> list[tuple[Fit, 
     """Fit the experiments side by side; return each with its final split's models."""
     fitted, results = fit_experiments(experiments, backend), []
     checks = leakage_tables(experiments, fitted, backend)
-    for experiment, fits, leakage in zip(experiments, fitted, checks, strict=True):
+    shuffles = importance_tables(experiments, fitted, backend)
+    for experiment, fits, leakage, importance in zip(
+        experiments, fitted, checks, shuffles, strict=True
+    ):
         dataset, analysis, final = experiment.dataset, experiment.analysis, fits[experiment.final]
         fits = with_gaps(experiment, fits)
         cohorts = {
@@ -107,7 +110,7 @@ def fit(experiments: Sequence[Experiment], backend: Backend) -> list[tuple[Fit, 
             "stack": tables.stack_weights(experiment, fits),
             "leakage": leakage,
             **stability_tables(experiment, fits, backend),
-            **importance_tables(experiment, fits, backend),
+            **importance,
         }
         if analysis.learning_curve:
             found[learning_curve.TABLE] = learning_curve.curve_predictions(experiment, backend)

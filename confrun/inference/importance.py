@@ -68,33 +68,49 @@ def _cubes(features: Features) -> pd.Series:
 
 
 def importance_tables(
-    experiment: Experiment, fits: Fits, backend: Backend
-) -> dict[str, pd.DataFrame]:
-    """Return `importance`, if asked for: on the main test cohort, or else the first repeat."""
-    if not experiment.analysis.importance:
-        return {}
+    experiments: Sequence[Experiment], fitted: Sequence[Fits], backend: Backend
+) -> list[dict[str, pd.DataFrame]]:
+    """Return each experiment's `importance`, if it asks for one."""
+    asked = {e: fits for e, fits in zip(experiments, fitted, strict=True) if e.analysis.importance}
+    modalities = [each for experiment in asked for each in modalities_of(experiment, backend)]
+    parts = {each: parts_of(each.features) for each in modalities}
+    tasks = [
+        (each, split, people, asked[each.experiment][split][each.name], [*columns.values()])
+        for each, (_, columns) in parts.items()
+        if len(columns) <= MAX_PARTS
+        for split, people in _scored(each.experiment)[1].items()
+    ]
+    scores: dict[Modality, list[np.ndarray]] = {each: [] for each in modalities}
+    for task, found in zip(tasks, backend.map(_shuffled_scores, tasks, "Importance"), strict=True):
+        scores[task[0]].append(found)
+    return [
+        {"importance": _table(each, asked[each], parts, scores)} if each in asked else {}
+        for each in experiments
+    ]
+
+
+def _scored(experiment: Experiment) -> tuple[str, dict[Split, np.ndarray]]:
+    """Return the main test cohort, or else the first repeat, with each split's people."""
     tests = experiment.dataset.tests
     named = (experiment.analysis.cohort, *experiment.analysis.test_cohorts)
-    cohort = next((name for name in named if name in tests), CV)
-    if cohort == CV:
-        scored = {split: split.fold.test for split in experiment.first_repeat}
-    else:
-        scored = {experiment.final: tests[cohort].rows}
-    modalities, rows = modalities_of(experiment, backend), []
-    parts = {each.name: parts_of(each.features) for each in modalities}
-    tasks = [
-        (each, split, people, fits[split][each.name], [*parts[each.name][1].values()])
-        for each in modalities
-        if len(parts[each.name][1]) <= MAX_PARTS
-        for split, people in scored.items()
-    ]
-    found = backend.map(_shuffled_scores, tasks, "Importance")
-    for name, (unit, columns) in parts.items():
-        if own := [s for task, s in zip(tasks, found, strict=True) if task[0].name == name]:
-            sizes = {part: len(each) for part, each in columns.items()}
-            rows.append(
-                _falls(experiment, cohort, scored, own, sizes).assign(features=name, unit=unit)
-            )
+    if cohort := next((name for name in named if name in tests), None):
+        return cohort, {experiment.final: tests[cohort].rows}
+    return CV, {split: split.fold.test for split in experiment.first_repeat}
+
+
+def _table(
+    experiment: Experiment,
+    fits: Fits,
+    parts: Mapping[Modality, tuple[str, dict[str, np.ndarray]]],
+    scores: Mapping[Modality, list[np.ndarray]],
+) -> pd.DataFrame:
+    (cohort, scored), rows = _scored(experiment), []
+    modalities = [each for each in parts if each.experiment is experiment]
+    for modality in filter(scores.get, modalities):
+        unit, columns = parts[modality]
+        sizes = {part: len(each) for part, each in columns.items()}
+        falls = _falls(experiment, cohort, scored, scores[modality], sizes)
+        rows.append(falls.assign(features=modality.name, unit=unit))
     if experiment.analysis.stack:
         stacks = [
             _stack_scores(experiment, split, people, fits[split])
@@ -105,7 +121,7 @@ def importance_tables(
         rows.append(falls.assign(features="stack", unit="feature set"))
     table = pd.concat(rows, ignore_index=True) if rows else pd.DataFrame()
     table = table.assign(cohort=cohort, metric=experiment.target.main_metric)
-    return {"importance": table.reindex(columns=COLUMNS.split())}
+    return table.reindex(columns=COLUMNS.split())
 
 
 def shuffles(experiment: Experiment, split: Split, people: int) -> np.ndarray:

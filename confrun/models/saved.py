@@ -51,7 +51,7 @@ def export_model(
     precision = np.float64 if learner.linear else columns.values.dtype
     projection = np.empty((matrix.shape[1], columns.values.shape[1]), precision)
     learned, start = [], 0
-    for block in loadings(columns, fold, basis, matrix):
+    for block in loadings(columns, fold, basis, matrix, rough=precision == np.float32):
         projection[:, start : start + block.values.shape[1]] = block.values
         start += block.values.shape[1]
         learned.append(block.learned)
