@@ -18,7 +18,8 @@ class Study:
     carriers: int = 80
     kind: str = "plain"
     """Or with `families`, `pairs`, `sparse` features, a `corrected` confound, `sites`, or a
-    fifth of the people as patients whose features are more `variable`."""
+    fifth of the people as patients whose features are more `variable`, or a tenth as `erratic`
+    ones, whose features vary three times as much."""
     classes: bool = True
     size: tuple[int, int] = (400, 200)
 
@@ -39,9 +40,10 @@ class Study:
             y, keys, columns = y * 3.0 ** (site == 2) + site, {"batch": "site"}, {"site": site}
             x = x * 3.0 ** (site[:, None] == 2) + site[:, None]
         if self.classes:
-            y = y > np.quantile(y, {"sparse": 0.9, "variable": 0.8}.get(self.kind, 0.5))
-        if self.kind == "variable":
-            x *= 1 + 0.5 * y[:, None]
+            y = y > np.quantile(
+                y, {"sparse": 0.9, "erratic": 0.9, "variable": 0.8}.get(self.kind, 0.5)
+            )
+        x *= 1 + {"variable": 0.5, "erratic": 2}.get(self.kind, 0) * y[:, None]
         x[:, : self.carriers] += 0.25 * ((y - y.mean()) / y.std())[:, None]
         if self.kind == "sparse":
             x = 1.0 * (x > 2.05)
@@ -105,6 +107,8 @@ DESIGNS = [
     SPARSE,
     FAMILIES,
     VARIABLE,
+    _row("noise, 12 erratic patients", Study(0, "erratic", size=SMALL), ANY_FOUND, 500),
+    _row("80 carry the classes, sparse", Study(kind="sparse"), DESCRIBED, 100),
     _row("80 carry the classes, patients more variable", Study(kind="variable"), DESCRIBED, 100),
     _row("noise, corrected", Study(0, "corrected", size=SMALL), ANY_FOUND, 500),
     _row("noise, ComBat", Study(0, "sites", False, SMALL), ANY_FOUND, 500),

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import ndtr, stdtr
 
 from confrun.backend import Backend, Checkpoints
 from confrun.data.dataset import Features
@@ -27,6 +27,8 @@ CHUNK_DRAWS, BATCH_DRAWS, BATCH_CELLS = 2500, 250, 4e6
 ASSOCIATION_DRAWS = 1000
 BIN = 0.002  # of z; p-values are rounded up to it
 BLOCK_COLUMNS = 512
+DF_SHARE = 0.75
+"""Of Satterthwaite's degrees of freedom for even variances, about what uneven ones leave."""
 MAX_SPREAD_CELLS = 1e8
 
 
@@ -189,16 +191,21 @@ def _discoveries(p: np.ndarray) -> pd.DataFrame:
 
 
 def _uneven(features: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Return by how much White's standard error exceeds the shuffles' (features,), at least 1.
+    """Return the ratio (features,) of Welch's standard error to the shuffles'.
 
     Shuffles spread a feature's variance evenly. Where it is larger among rare patients, or at the
-    target's extremes, they would take that for a difference in the mean.
+    target's extremes, they would take that for a difference in the mean. But a skewed feature's
+    variance rises with its mean, and a lesion's is fixed by it. That part would go with the
+    association, so it is left out.
     """
-    x, y = features - features.mean(axis=0), target - target.mean()
-    squares = np.maximum(np.einsum("ij,ij->j", x, x), 1e-300)
-    products = x * (y[:, None] - x * (y @ x / squares))
-    even = np.maximum(squares * np.mean(y**2), 1e-300)
-    return np.sqrt(np.maximum(np.einsum("ij,ij->j", products, products) / even, 1))
+    x, y, n = features - features.mean(axis=0), target - target.mean(), len(target)
+    y /= max(np.linalg.norm(y), 1e-300)
+    left = x - np.outer(y, y @ x)
+    squares = left * left
+    skew = np.einsum("ij,ij->j", squares, left) / np.maximum(squares.sum(axis=0), 1e-300)
+    variance = y**2 / np.maximum(1 - 1 / n - y**2, 1 / n) @ squares - skew * (y**2 @ x)
+    even = np.maximum(np.einsum("ij,ij->j", x, x) / n, 1e-300)
+    return np.sqrt(np.maximum(variance / even, 1e-12))
 
 
 def associations(
@@ -210,11 +217,13 @@ def associations(
     the feature's covariance with the target, standardised by the draws. The p is the share of all
     features' standardised draws that are as large. A normal p would be far too small for sparse
     or skewed features, and a feature's own draws are too few for a false discovery rate.
+
+    A feature must also pass Welch's test: the larger p and the smaller statistic count.
     """
     drawn = np.hstack([((d - target[:, None]) / target.std()).astype(np.float32) for d in draws])
     count, real = drawn.shape[1], -drawn.mean(axis=1, dtype=float)
     drawn += real[:, None]
-    tally, parts = np.zeros(int(np.sqrt(count) / BIN) + 2), []
+    tally, parts, uneven = np.zeros(int(np.sqrt(count) / BIN) + 2), [], []
     for block in blocks:
         for start in range(0, block.shape[1], BLOCK_COLUMNS):
             features = block[:, start : start + BLOCK_COLUMNS]
@@ -224,8 +233,12 @@ def associations(
             varies = sd > 1e-6
             bins = (np.abs(null[varies]) / (BIN * sd[varies, None])).astype(np.intp)
             tally += np.bincount(bins.ravel(), minlength=len(tally))
-            parts.append(real @ features / np.where(varies, sd * _uneven(features, real), np.nan))
-    z = np.concatenate(parts)
+            parts.append(real @ features / np.where(varies, sd, np.nan))
+            uneven.append(_uneven(features, real))
+    z, ratio = np.concatenate(parts), np.concatenate(uneven)
     as_a_draw = np.nan_to_num(np.abs(z) / np.sqrt(1 + z**2 / count))  # a draw widens its own SD
     as_large = np.cumsum(tally[::-1])[::-1][np.maximum(as_a_draw / BIN - 1, 0).astype(np.intp)]
-    return z, np.where(np.isnan(z), np.nan, (1 + as_large) / (1 + tally.sum()))
+    weights = (real - real.mean()) ** 2
+    df = DF_SHARE * weights.sum() ** 2 / max(weights @ weights, 1e-300)
+    welch = 2 * stdtr(df, -np.abs(z) / ratio)
+    return z / np.maximum(ratio, 1), np.maximum((1 + as_large) / (1 + tally.sum()), welch)

@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from confrun.inference.nulls import null_of
 from confrun.inference.resampling import counts
-from confrun.inference.weights import ASSOCIATION_DRAWS
+from confrun.inference.weights import ASSOCIATION_DRAWS, associations
 
 
 def weights_of(result, bootstraps, test="association"):
@@ -38,17 +39,20 @@ def test_weights_and_their_z_equal_scikit_learn_loops(
     plain.assert_same_scores(table.weight, weight)
     plain.assert_same_scores(table.pattern, np.cov(z.T) @ weight / np.var(z @ weight, ddof=1))
     plain.assert_same_scores(table.bootstrap_z, resampled.mean(0) / resampled.std(0, ddof=1), 1e-3)
-    uneven = []
-    for column in z.T:  # White's standard error of the slope, over that under no link at all
-        left = beyond - np.polyval(np.polyfit(column, beyond, 1), column)
-        white = np.std((column - column.mean()) * left)
-        uneven.append(max(white / (column.std() * beyond.std()), 1))
-    expected = (y @ z - null.mean(0)) / null.std(0) / uneven
-    plain.assert_same_scores(table.permutation_z, expected, 1e-3)
+    uneven, leverage = [], (1 + stats.zscore(beyond) ** 2) / 75
+    for column in z.T:  # the HC2 variance of the slope, less what goes with the feature's skew
+        left = column - np.polyval(np.polyfit(beyond, column, 1), beyond)
+        squares = left**2 / (1 - leverage) - stats.skew(left) * left.std() * (
+            column - column.mean()
+        )
+        variance = np.average(squares, weights=(beyond - beyond.mean()) ** 2)
+        uneven.append(np.sqrt(variance / column.var()))
+    shuffled = (y @ z - null.mean(0)) / null.std(0)
+    plain.assert_same_scores(table.permutation_z, shuffled / np.maximum(uneven, 1), 1e-3)
     pooled = np.abs((null - null.mean(0)) / null.std(0)).ravel()
-    np.testing.assert_allclose(
-        table.p, [(pooled >= abs(t)).mean() for t in table.permutation_z], atol=5e-3
-    )
+    welch = 2 * stats.t.sf(abs(shuffled) / uneven, 0.75 * 75 / stats.kurtosis(beyond, fisher=False))
+    expected = np.maximum([(pooled >= abs(t)).mean() for t in shuffled], welch)
+    np.testing.assert_allclose(table.p, expected, atol=5e-3)
 
 
 def test_significance_finds_planted_features_and_nothing_in_wide_noise(analyse, simulated):
@@ -71,3 +75,22 @@ def test_patients_who_only_vary_more_have_no_significant_features(analyse, simul
     x = np.random.default_rng(0).normal(size=(400, 500))
     x[people.y == "patient"] *= 2
     assert weights_of(analyse(x, people, 2, parameters={"C": 1}), 2).significant.sum() <= 1
+
+
+def p_of_a_tenth(x):
+    """Test each column against a diagnosis that the first 12 of 120 people have."""
+    y = 1.0 * (np.arange(120) < 12)
+    return associations([x], y, [null_of(y).draw(0, "weights", 0, 200)])[1]
+
+
+def test_the_far_tail_holds_for_a_few_patients_who_vary_three_times_as_much():
+    x = np.random.default_rng(0).normal(size=(120, 50_000))
+    x[:12] *= 3
+    found = stats.false_discovery_control(p_of_a_tenth(x).reshape(500, 100), axis=1) < 0.05
+    assert found.any(axis=1).mean() <= 0.08
+
+
+def test_a_lesion_in_half_of_a_few_patients_is_found():
+    x = 1.0 * (np.random.default_rng(0).random((120, 500)) < 0.03)
+    x[:, 0] = np.isin(np.arange(120), [*range(6), 50, 51])
+    assert p_of_a_tenth(x)[0] < 0.001
