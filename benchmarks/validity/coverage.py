@@ -58,7 +58,7 @@ def simulated(
     folds: int = 0,
     test: int = 0,
     related: bool = False,
-    skewed: bool = False,
+    skewed: float = 0,
     repeats: int = 1,
 ) -> dict[str, bool]:
     sizes = [n, test, min(max(FRESH * (test or n), 2000), 400_000)]
@@ -76,7 +76,7 @@ def simulated(
         np.sqrt(r2) * values[:, 1:] @ weights / np.linalg.norm(weights)
         + np.sqrt(1 - r2) * values[:, 0]
     )
-    y = np.exp(y / 2) if skewed else y
+    y = np.exp(skewed * y) if skewed else y
     if cases:
         y = y > special.ndtri(1 - cases)
         if min(y[:n].sum(), y[n : n + test].sum() if test else n) < max(folds, 3):
@@ -126,7 +126,7 @@ DESIGNS = [
     _simulated("no signal", n=100, width=30, r2=0, folds=5),
     _simulated("R² 0.8", n=300, width=30, r2=0.8, folds=5),
     _simulated("R² 0.5", 500, n=200, width=200, r2=0.5, folds=5),
-    _simulated("a skewed target", n=150, width=20, r2=0.4, folds=5, skewed=True),
+    _simulated("a skewed target", n=150, width=20, r2=0.4, folds=5, skewed=0.5),
     _simulated("families", n=200, width=20, r2=0.4, folds=5, related=True),
     _simulated("R² 0.2", 600, n=40_000, width=5, r2=0.2, folds=3),
     _simulated("equal classes", 500, n=100, width=30, r2=0.5, cases=0.5, folds=5),
@@ -135,6 +135,8 @@ DESIGNS = [
     _simulated("30% cases", 500, n=1000, width=10, r2=0.4, cases=0.3, folds=3),
     _simulated("R² 0.4", n=100, width=10, r2=0.4, test=30),
     _simulated("families", n=100, width=10, r2=0.4, test=75, related=True),
+    _simulated("a long-tailed target", n=100, width=10, r2=0.4, test=40, skewed=0.5),
+    _simulated("a very long-tailed target", n=100, width=10, r2=0.4, test=40, skewed=0.75),
     _simulated("10% cases", n=200, width=10, r2=0.6, cases=0.1, test=80),
     _simulated("equal classes, R² 0.9", n=100, width=5, r2=0.9, cases=0.5, test=40),
     *(

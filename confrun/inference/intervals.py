@@ -31,6 +31,9 @@ MAX_GROUPS = 400
 _CELLS = 2**20
 _GAIN, _HIDDEN_R2 = 2.0, 8.0
 """Calibrated by simulation: the learning curve's slope, and n x the R² that chance can hide."""
+_UNSEEN, _UNSEEN_UNITS = {"rmse": 85.0, "mae": 25.0}, 10
+"""Also calibrated: what a tail that was not sampled adds to a loss's logarithm, in units of the
+target's L-skewness / (units + 10). R² loses that tail on both sides of its ratio."""
 
 
 class Estimate(NamedTuple):
@@ -112,7 +115,8 @@ def estimates(
         if np.isfinite(value):
             plain, squares = POOLED.get(name, name), jackknife[name]
             if METRICS[plain].scale == "loss":
-                limits = _loss(plain, value, squares, training)
+                unseen = _UNSEEN.get(plain, 0) * _skewness(observed) / (count + _UNSEEN_UNITS)
+                limits = _loss(plain, value, squares, training, unseen)
             elif METRICS[plain].scale == "correlation":
                 limits = _correlation(value, squares, training)
             else:
@@ -207,9 +211,20 @@ def _degrees_of_freedom(squares: np.ndarray) -> float:
     return float(np.clip(2 * len(squares) * squares.mean() ** 2 / spread, 2, len(squares) - 1))
 
 
-def _loss(name: str, value: float, squares: np.ndarray, training: _Training) -> tuple[float, ...]:
+def _skewness(values: np.ndarray) -> float:
+    """Return Hosking's L-skewness, which shows a long tail even if its far end was not sampled."""
+    n, ordered = len(values), np.sort(values - values.mean())
+    below = np.arange(n) / (n - 1)
+    scale, third = ordered @ below, ordered @ (below * (np.arange(n) - 1) / (n - 2))
+    return 3 * (third / scale - 1) if np.ptp(values) else 0.0
+
+
+def _loss(
+    name: str, value: float, squares: np.ndarray, training: _Training, unseen: float
+) -> tuple[float, ...]:
     """Work on the loss's logarithm. A sample that missed the rare large errors also looks too
-    certain, so the bad end has half the degrees of freedom."""
+    certain, so the bad end has half the degrees of freedom. Its errors may even look normal; only
+    the target's skew then tells of them, and gives the allowance `unseen`."""
     gains, power = METRICS[name].higher_is_better, METRICS[name].power
     loss = 1 - value if gains else value
     sampling = np.sqrt(squares.sum()) / max(loss, 1e-150)
@@ -217,7 +232,7 @@ def _loss(name: str, value: float, squares: np.ndarray, training: _Training) -> 
     df = _degrees_of_freedom(squares)
     good, bad = special.stdtrit([df, max(df / 2, 2)], 1 - TAIL) * error
     good += _GAIN * power * training.more * training.excess
-    low, high = loss * np.exp([-good, min(bad, 20)])
+    low, high = loss * np.exp([-good, min(np.hypot(bad, unseen), 20)])
     return (1 - high, 1 - low, np.nan) if gains else (low, high, np.nan)
 
 

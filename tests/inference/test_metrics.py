@@ -8,7 +8,7 @@ from sklearn import metrics as sk
 from confrun.data.metrics import evaluate
 from confrun.data.predictions import Scores
 from confrun.data.target import Target, TwoClasses
-from confrun.inference.intervals import estimates
+from confrun.inference.intervals import _skewness, estimates
 from confrun.inference.resampling import counts
 from confrun.models.losses import tuning_loss
 
@@ -139,6 +139,12 @@ def test_interval_equals_scipys_and_copies_of_a_person_do_not_narrow_it():
     table = intervals(y[units], score[units], None, units=units).set_index("metric")
     found = table.loc["mae", ["ci_low", "ci_high"]].tolist()
     assert found == pytest.approx(list(expected.confidence_interval), abs=0.02)
+
+
+def test_the_targets_skewness_equals_scipys_l_moment_ratio():
+    values = np.random.default_rng(0).lognormal(size=30) + 1000
+    assert _skewness(values) == pytest.approx(stats.lmoment(values, 3))
+    assert _skewness(np.full(30, 0.1)) == 0
 
 
 def test_a_perfect_score_still_has_an_interval():

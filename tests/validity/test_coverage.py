@@ -11,6 +11,7 @@ import confrun
 from confrun.data.metrics import evaluate
 from confrun.data.predictions import Scores
 from confrun.data.target import target_with
+from confrun.inference.intervals import estimates
 from confrun.inference.people import People
 from confrun.inference.performance import confound_free
 
@@ -60,3 +61,15 @@ def test_the_interval_of_the_confound_free_auc_covers_beside_a_curved_confound(s
         return not row.ci_low <= truth <= row.ci_high
 
     assert worst_rate(starmap(missed, studies(STUDIES)), STUDIES, 0.2) <= MAX_MISSES
+
+
+def test_the_interval_of_rmse_covers_for_a_long_tailed_target_and_40_people(studies):
+    """A log-normal target, and the score that is its mean given one of two normal parts."""
+    truth = np.sqrt(np.exp(2 * 0.52) - np.exp(2 * 0.16 + 0.36))
+
+    def missed(seed, rng):
+        known, rest = rng.normal(size=(2, 40)) * [[0.4], [0.6]]
+        (found,) = estimates(np.exp(known + rest), Scores(np.exp(known + 0.18)), ["rmse"])
+        return not found.ci_low <= truth <= found.ci_high
+
+    assert 0.02 < np.mean([*starmap(missed, studies(500))]) < 0.08
