@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.validity.design import NEAR_CHANCE, SHARE, VALUE, Design, Target, real_data
+from benchmarks.validity.design import (
+    FALSE_POSITIVES,
+    NEAR_CHANCE,
+    SHARE,
+    VALUE,
+    Design,
+    Target,
+    real_data,
+)
 from benchmarks.validity.fitted import analyse, metric, table
 
 CORRECT, COMBAT = {"correct_for": ["c"]}, {"batch": "site"}
@@ -71,7 +79,14 @@ class Study:
         split = np.split(np.arange(len(y)), [len(y) - self.held]) if self.held else None
         keys = LOGISTIC | {"outer_folds": None if self.held else 3} | self.keys
         result = analyse(x, table(y=y, c=c, site=site), split, seed=index, **keys)
-        return {"AUC": metric(result), "fails the check": result.table("leakage")["leaks"].item()}
+        fails = result.table("leakage")["leaks"].item()
+        predicts = result.table("metrics").set_index("metric")["ci_low"]["auc"] > 0.5
+        return {
+            "AUC": metric(result),
+            "fails the check": fails,
+            "predicts, yet passes": predicts and not fails,
+            "fails without predicting": fails and not predicts,
+        }
 
 
 def _row(name: str, study: Study, auc: Target, fails: Target, studies: int) -> Design:
@@ -124,11 +139,12 @@ LEAKING_ROWS = [_row(name, study, VALUE, Target(low=0.9), 50) for name, study in
 DESIGNS = [
     *CLEAN_ROWS,
     _row("40,000 people", Study(CORRECT, "log-normal", size=(40_000, 30)), NEAR_CHANCE, SHARE, 10),
-    _row(
-        "half the people all zeros",
+    Design(  # noise that does predict here is ranked by the confound, and should fail
+        "Correction: half the people all zeros",
+        "1,000 people x 30 features",
         Study(CORRECT, "sparse", size=(1000, 30)),
-        NEAR_CHANCE,
-        SHARE,
+        {"AUC": NEAR_CHANCE, "fails the check": SHARE}
+        | dict.fromkeys(("predicts, yet passes", "fails without predicting"), FALSE_POSITIVES),
         200,
     ),
     *(_row(name, study, NEAR_CHANCE, FALSE_ALARMS, 500) for name, study in SMALL.items()),

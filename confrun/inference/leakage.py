@@ -3,6 +3,10 @@
 Each feature is shuffled across the people of a batch on its own, which leaves nothing to learn but
 the batch, and the model is refitted with the same steps and hyperparameters. It should then do
 neither better nor worse than chance. A doubtful result is averaged with further shuffles.
+
+Where many people have the same features, such as all zeros, the correction alone ranks them: by the
+confound, in a direction that is luck. The shuffles then centre on chance, but scatter far from it.
+A model whose own result is above chance by no more than that scatter also fails.
 """
 
 from collections.abc import Sequence
@@ -12,7 +16,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import chdtrc, stdtr, stdtrit
 
 from confrun.backend import Backend
 from confrun.data.groups import codes
@@ -20,6 +24,7 @@ from confrun.data.metrics import CHANCE
 from confrun.data.predictions import Predictions, Scores
 from confrun.data.repeats import layers
 from confrun.data.splits import Split
+from confrun.inference.intervals import TAIL
 from confrun.inference.nulls import null_of
 from confrun.models.learner import setting_of
 from confrun.models.recipe import Fitted
@@ -35,10 +40,13 @@ Chosen = dict[str, dict[str, Any]]
 COLUMNS = ["features", "cohort", "metric", "value", "ci_low", "ci_high", "p", "leaks"]
 ALPHA = 0.001
 MIN_LEAK = 0.04  # of the way from chance to 1: a large study would otherwise fail for a trifle
-MAX_SHUFFLES = 10
+ENOUGH_SHUFFLES, MAX_SHUFFLES = 10, 40
+"""No model fails before there are enough shuffles to show their own SD."""
 MIN_DOUBT = 0.6  # the mean's distance from chance, in SDs of one shuffle, that earns another
+MIN_APPARENT = 1.8  # in SDs by chance: from about here, the model would be said to predict
+MAX_TIED = 0.1
 ERROR_DRAWS = 200
-MAX_LINEAR_CELLS = 2**22  # a linear leak already shows in a few hundred features
+MAX_CELLS = 2**22  # a leak grows with the features, and already shows in a few hundred
 MIN_LINEAR_COLUMNS = 2_000
 BLOCK_COLUMNS = 256
 
@@ -48,7 +56,11 @@ def leakage_tables(
 ) -> list[pd.DataFrame]:
     """Check every corrected or harmonised feature set. A stack leaks as much as its worst part."""
     tasks = [
-        (modality, {split.name: own[modality.name].chosen for split, own in fits.items()})
+        (
+            modality,
+            {split.name: own[modality.name].chosen for split, own in fits.items()},
+            _own_results(modality, fits),
+        )
         for experiment, fits in zip(experiments, fitted, strict=True)
         if experiment.analysis.removed
         for modality in modalities_of(experiment, backend)
@@ -64,30 +76,57 @@ def leakage_tables(
     return tables
 
 
-def _check(task: tuple[Modality, Chosen]) -> tuple[Any, ...]:
-    modality, chosen = task
+def _own_results(modality: Modality, fits: Fits) -> dict[str, float]:
+    """Return the real model's AUC or r, by cohort."""
+    experiment, name = modality.experiment, modality.name
+    own = {split: {name: models[name]} for split, models in fits.items()}
+    return {
+        cohort: held.metrics((experiment.target.main_metric,)).item()
+        for cohort, held in predictions_of(experiment, own, experiment.targets).items()
+    }
+
+
+def _check(task: tuple[Modality, Chosen, dict[str, float]]) -> tuple[Any, ...]:
+    modality, chosen, real = task
     experiment = _with_one_cohort(modality.experiment)
-    metric, values, sd = experiment.target.main_metric, [], np.nan
+    metric, values = experiment.target.main_metric, []
     chance, least = CHANCE[metric], MIN_LEAK * (1 - CHANCE[metric])
     splits = experiment.outer or [experiment.final]
-    for shuffle in range(MAX_SHUFFLES):
-        shuffled = Modality(
-            experiment, modality.name, replacement=_shuffled(modality, experiment, shuffle)
-        )
+    for count in range(1, MAX_SHUFFLES + 1):
+        features = _shuffled(modality, experiment, count - 1)
+        shuffled = Modality(experiment, modality.name, replacement=features)
         (fits,) = run_splits(
             [Job([shuffled], splits, experiment.targets, partial(_untuned, chosen))]
         )
         ((cohort, held),) = predictions_of(experiment, fits, experiment.targets).items()
         values.append(np.nan_to_num(held.metrics((metric,)).item(), nan=chance))
-        sd = sd if shuffle else _sd_by_chance(experiment, held, metric)
-        value, error = np.mean(values), sd / np.sqrt(len(values))
-        excess = abs(value - chance)
-        p = 2 * ndtr(-excess / error)
-        leaks = p <= ALPHA and excess > least
-        if leaks or not excess > max(MIN_DOUBT * sd, least):
+        if count == 1:
+            by_chance = _sd_by_chance(experiment, held, metric)
+            wary = _may_leak_slightly(experiment, features[experiment.final.fold.train])
+        value, enough, sd, df = np.mean(values), count >= ENOUGH_SHUFFLES, by_chance, np.inf
+        if enough:
+            sd, df = max(np.std(values, ddof=1), by_chance / 2), count - 1
+        excess, error, reach = abs(value - chance), sd / np.sqrt(count), stdtrit(df, 1 - TAIL)
+        p = 2 * stdtr(df, -excess / error)
+        leaks = enough and p <= ALPHA and excess > least
+        apparent = real[cohort] - chance > max(MIN_APPARENT * by_chance, least)
+        reached = apparent and real[cohort] < value + reach * np.hypot(sd, error)
+        if enough and reached and (wide := chdtrc(df, df * (sd / by_chance) ** 2)) <= ALPHA:
+            p, leaks = min(p, wide), True
+        doubtful = excess > max(MIN_DOUBT * sd / (2 if wary else 1), least)
+        if leaks or not (doubtful or (wary and not enough)):
             break
-    low, high = np.clip(value + ndtri([0.025, 0.975]) * error, 2 * chance - 1, 1)
+    low, high = np.clip(value + np.array([-reach, reach]) * error, 2 * chance - 1, 1)
     return modality.name, cohort, metric, value, low, high, p, leaks
+
+
+def _may_leak_slightly(experiment: Experiment, features: np.ndarray) -> bool:
+    """Say whether one shuffle near chance proves little: the features are not many, and either the
+    model is non-linear or they are so sparse or coarse that people's sums are tied."""
+    if features.size > MAX_CELLS:
+        return False
+    distinct = len(np.unique(np.nansum(features, axis=1, dtype=float))) / len(features)
+    return not experiment.recipe.learner.linear or distinct < 1 - MAX_TIED
 
 
 def _with_one_cohort(experiment: Experiment) -> Experiment:
@@ -139,7 +178,7 @@ def _shuffled(modality: Modality, experiment: Experiment, shuffle: int) -> np.nd
     people, width = len(columns.rows), columns.values.shape[1]
     kept = np.arange(width)
     if experiment.recipe.learner.linear and not experiment.analysis.selects:
-        most = max(MAX_LINEAR_CELLS // people, MIN_LINEAR_COLUMNS)
+        most = max(MAX_CELLS // people, MIN_LINEAR_COLUMNS)
         kept = np.sort(rng.permutation(width)[:most])
     shuffled = np.zeros((people, len(kept)), columns.values.dtype)
     batches = codes(people, *experiment.covariates.batches.T)

@@ -65,3 +65,23 @@ def test_corrected_noise_stays_at_chance(outcome, studies, keys, traits, width):
 )
 def test_a_correction_that_leaks_fails_the_check(outcome, studies, keys, width):
     assert outcome(*next(studies(1)), CORRECT | keys, ["sparse"], width)[1]
+
+
+def test_an_svms_slight_leak_fails_the_check(outcome, studies):
+    assert outcome(*next(studies(1)), CORRECT | SVM, ["sparse"], 200)[1]
+
+
+def test_where_many_are_all_zeros_only_noise_that_predicts_fails_the_check(analyse, studies):
+    """Their scores follow the confound, by luck one way or the other. A true signal passes too."""
+
+    def run(seed, rng, signal=0):
+        y = rng.random(1000) < 0.5
+        x = rng.normal(size=(1000, 30)) + signal * y[:, None] > 2.05
+        people = pd.DataFrame({"y": y, "c": rng.normal(size=1000) + 1.5 * y})
+        result = analyse(1.0 * x, people, 3, seed=seed, parameters={"C": 0.01}, **CORRECT)
+        auc = result.table("metrics").set_index("metric").value["auc"]
+        return auc, result.table("leakage").leaks.item()
+
+    auc, leaks = np.transpose([run(*study) for study in studies(8)])
+    assert leaks[auc > 0.56].mean() == 1 and leaks[auc < 0.54].mean() == 0
+    assert not run(*next(studies(1)), signal=1.5)[1]
