@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 
 import click
-import pandas as pd
 
 from benchmarks.__main__ import show
 from benchmarks.harness import CONFRUN, Figure, Row, measured, scratch
@@ -52,51 +51,37 @@ def _run_stages(name: str, data: Path, folder: Path, stages: Sequence[str]) -> l
     study.write_text(template(name) + "\nsimulated: true\n", encoding="utf-8")  # labels the page
     rows: list[Row | Figure] = []
     for stage in stages:
-        start = _cpu_seconds()
         took = measured([*CONFRUN, stage, study], {f"{name.upper()}_DIR": str(data)})
-        value = f"{took.seconds:,.1f} s, {took.megabytes:,.0f} MB"
-        rows.append(Figure(f"{name}: `{stage}`", value, f"{_cpu_seconds() - start:,.0f} CPU s"))
+        value = f"{took.seconds:,.0f} s, {took.megabytes:,.0f} MB"
+        rows.append(Figure(f"`{study.stem}`: `{stage}`", value, f"{took.cpu:,.0f} CPU s"))
     results = folder / "results" / study.stem
-    if "match" in stages:
-        rows += _cohort_sizes(name, results)
-    if "report" in stages:
-        rows += _pattern(name, results)
-    return rows
+    whole, features = _gigabytes(results), _gigabytes(results / "extract")
+    note = f"{whole / features:.2f} times the features, which it includes"
+    rows.append(Figure("The output on disk", f"{whole:.1f} GB", note))
+    return rows + (_pattern(results) if "report" in stages else [])
 
 
-def _cpu_seconds() -> float:
-    times = os.times()
-    return times.children_user + times.children_system
+def _gigabytes(folder: Path) -> float:
+    """Hard links to one file count once."""
+    files = {stat.st_ino: stat.st_size for stat in map(Path.stat, folder.rglob("*"))}
+    return sum(files.values()) / 1e9
 
 
-def _cohort_sizes(name: str, results: Path) -> list[Figure]:
-    sizes = read_table(results / "match/members.tsv").groupby(["cohort", "role"]).size()
-    return [Figure(f"{name}: people", ", ".join(f"{c} {r} {n}" for (c, r), n in sizes.items()))]
-
-
-def _pattern(name: str, results: Path) -> list[Figure]:
-    """Return each model's performance and verdict on each test set, and how alike weights are."""
+def _pattern(results: Path) -> list[Figure]:
+    """Return each analysis's performance and verdict on its own test side; of a stack, if any."""
     tables, model = results / "report/tables", ["analysis", "features", "cohort"]
     metrics = read_table(tables / "metrics.tsv")
     main = metrics[metrics["subgroup"].isna() & metrics["metric"].isin(["r2", "balanced_accuracy"])]
-    pvalues = read_table(tables / "pvalues.tsv")[[*model, "metric", "p"]]
-    verdicts = read_table(tables / "verdicts.tsv")
-    found = main.merge(pvalues, how="left").merge(verdicts, on=model, suffixes=("_metric", ""))
-    rows = [
+    found = main.merge(read_table(tables / "verdicts.tsv"), on=model, suffixes=("", "_verdict"))
+    own = found["cohort"] == found["analysis"].str.partition("_")[0]
+    return [
         Figure(
-            f"{name}: {row.analysis}, {row.features}, on {row.cohort}",
-            f"{row.metric} {row.value:.3f}"
-            + ("" if pd.isna(row.p_metric) else f", p = {row.p_metric:.2g}"),
-            f"{row.confound}: {row.verdict}, {row.effect:+.2f} "
-            f"({row.ci_low:+.2f} to {row.ci_high:+.2f})",
+            f"`{row.analysis}`",
+            f"`{row.metric}` {row.value:.2f}",
+            f"{row.confound}: `{row.verdict}`, {row.effect:+.2f}",
         )
-        for row in found.itertuples()
+        for row in found[own | (found["features"] == "stack")].itertuples()
     ]
-    if name == "hcp":
-        alike = read_table(tables / "weight_correlations.tsv").query("a == 'strength' & b == 'sex'")
-        value = ", ".join(f"{row.features} {row.rho:.2f}" for row in alike.itertuples())
-        rows.append(Figure("hcp: weights for strength against sex", value, "Spearman's rho"))
-    return rows
 
 
 @click.command()
