@@ -259,4 +259,5 @@ class Result:
             {"members": members, "flow": flow},
             private_columns(people, dataset.family),
             among_many({own.name: own.analysis for own in experiments}),
+            dataset.family,
         )

@@ -81,6 +81,14 @@ def family_codes(people: pd.DataFrame, family: str | None) -> np.ndarray | None:
     return None if families is None else pd.factorize(families)[0]
 
 
+def family_by_person(families: np.ndarray | pd.Series | None, ids: pd.Index) -> pd.Series | None:
+    """Turn the rows' families, if there are any, into a series with each person's."""
+    if families is None:
+        return None
+    each = pd.Series(np.asarray(families), person_ids(ids))
+    return each[~each.index.duplicated()]
+
+
 def one_scan_each(people: Rows) -> Rows:
     """Keep each person's first row."""
     return people[~person_ids(people.index).duplicated()] if are_scans(people.index) else people

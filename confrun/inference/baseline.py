@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, log_expit, logsumexp
 
-from confrun.data.groups import codes, design_effect, group_means
+from confrun.data.groups import codes, design_effect, group_means, unit_codes
 from confrun.data.predictions import Scores
 from confrun.inference.intervals import Estimate
 from confrun.inference.people import People, scores_in
@@ -197,7 +197,8 @@ def _shares(people: People, members: list[str], scores: list[np.ndarray]) -> lis
     baseline = _loss(people, np.ones((people.n, 1)))
     confound = 1 - _loss(people, terms) / baseline
     chance = (span(terms).shape[1] - 1) / (baseline if people.classes else people.n - 1)
-    chance *= design_effect(span(terms - terms.mean(axis=0)), people.persons, people.target)
+    related = people.persons if people.families is None else unit_codes(people.n, people.families)
+    chance *= design_effect(span(terms - terms.mean(axis=0)), related, people.target)
     shares = []
     for score in scores:
         brain = 1 - _loss(people, with_intercept(score)) / baseline

@@ -1,4 +1,7 @@
-"""Descriptive tests between two groups of people, who are taken to be unrelated.
+"""Descriptive tests between two groups of people.
+
+Given `families`, a series by person, each test is corrected by its design effect, and has no
+more degrees of freedom than there are families.
 
 Importing scipy.stats for these few formulas would add a tenth to the time of an audit.
 """
@@ -9,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
+from confrun.data.groups import codes, group_sums
 from confrun.inference.association import POWER
 from confrun.inference.regression import mid_ranks
 
@@ -26,7 +30,34 @@ class Difference(NamedTuple):
     """Cohen's d of the first group against the second, or Cramér's V."""
 
 
-def t_test(a: np.ndarray | pd.Series, b: np.ndarray | pd.Series) -> Difference:
+def inflation(products: np.ndarray, units: np.ndarray, within: np.ndarray | None = None) -> float:
+    """Return the design effect, at least 1, of the sums of `products` (n, k) over `units` (n,).
+
+    It is against independent rows, or against the smaller units `within` them.
+    """
+    products, n = products - products.mean(axis=0), len(products)
+    parts = products if within is None else group_sums(products, within)
+    whole = np.sum(group_sums(products, codes(n, units)) ** 2)
+    return max(1.0, float(whole) / max(float(np.sum(parts**2)), 1e-300))
+
+
+def _related(
+    values: pd.Series | pd.DataFrame, against: np.ndarray, families: pd.Series | None
+) -> tuple[float, float]:
+    """Return the design effect of a link of `values` to `against`, and the most df it can have."""
+    if families is None:
+        return 1.0, np.inf
+    persons, units = pd.factorize(values.index)[0], pd.factorize(families.loc[values.index])[0]
+    units = codes(len(units), np.where(units < 0, -1 - persons, units))
+    if units.max() == persons.max():
+        return 1.0, np.inf
+    centred = (values - values.mean()).to_numpy(float).reshape(len(units), -1)
+    return inflation(centred * (against - against.mean())[:, None], units, persons), units.max()
+
+
+def t_test(
+    a: np.ndarray | pd.Series, b: np.ndarray | pd.Series, families: pd.Series | None = None
+) -> Difference:
     """Return Student's t-test with Cohen's d on the pooled SD; missing values are left out.
 
     Series are indexed by person, and whoever is in both is paired with themself. With everyone in
@@ -47,6 +78,10 @@ def t_test(a: np.ndarray | pd.Series, b: np.ndarray | pd.Series) -> Difference:
         df = pairs - 1 + single * (single + pairs - 1) / (single + 2 * pairs)
     if variance < 1e-12:
         return Difference(effect=d)
+    if families is not None:
+        values = pd.concat([a, b]).dropna()
+        inflated, most = _related(values, np.arange(len(values)) < len(x), families)
+        variance, df = variance * inflated, min(df, most)
     t = d / np.sqrt(variance)
     return Difference(t, df, 2 * special.stdtr(df, -abs(t)), d)
 
@@ -60,7 +95,7 @@ def _in_both(a: np.ndarray | pd.Series, b: np.ndarray | pd.Series) -> np.ndarray
     return values[np.isfinite(values).all(axis=1)]
 
 
-def chi_square(a: pd.Series, b: pd.Series) -> Difference:
+def chi_square(a: pd.Series, b: pd.Series, families: pd.Series | None = None) -> Difference:
     """Return Pearson's chi-square test, without continuity correction, with Cramér's V."""
     table = pd.concat([a.value_counts(), b.value_counts()], axis=1).fillna(0).to_numpy(float)
     table = table[table.any(axis=1)]
@@ -68,9 +103,15 @@ def chi_square(a: pd.Series, b: pd.Series) -> Difference:
         return Difference()
     expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
     statistic, df = np.sum((table - expected) ** 2 / expected), len(table) - 1
-    return Difference(
-        statistic, df, special.chdtrc(df, statistic), np.sqrt(statistic / table.sum())
-    )
+    size = np.sqrt(statistic / table.sum())
+    if families is not None:
+        levels = pd.get_dummies(pd.concat([a, b]).dropna().astype(object), dtype=float)
+        first = np.arange(len(levels)) < a.count()
+        inflated, most = _related(levels / levels.mean() ** 0.5, first, families)
+        if np.isfinite(most):
+            statistic /= inflated
+            return Difference(statistic, df, special.fdtrc(df, most, statistic / df), size)
+    return Difference(statistic, df, special.chdtrc(df, statistic), size)
 
 
 def people_needed(d: float, alpha: float = 0.05) -> float:
@@ -89,12 +130,14 @@ def people_needed(d: float, alpha: float = 0.05) -> float:
     return int(np.ceil(optimize.brentq(shortfall, 2, 2 * normal + 30)))
 
 
-def pearson(a: np.ndarray, b: np.ndarray) -> dict[str, float]:
+def pearson(a: pd.Series, b: pd.Series, families: pd.Series | None = None) -> dict[str, float]:
     """Return `r` and its two-sided `p`, for vectors of three or more; NaN if one is constant."""
     if not (np.ptp(a) and np.ptp(b)):
         return {"r": np.nan, "p": np.nan}
     r = np.corrcoef(a, b)[0, 1]
-    return {"r": r, "p": special.betainc(len(a) / 2 - 1, 0.5, max(1 - r * r, 0))}
+    inflated, most = _related(a, b.to_numpy(float), families)
+    t = abs(r) * np.sqrt((len(a) - 2) / max(1 - r * r, 1e-300) / inflated)
+    return {"r": r, "p": 2 * special.stdtr(min(len(a) - 2, most), -t)}
 
 
 def spearman(a: np.ndarray, b: np.ndarray) -> float:

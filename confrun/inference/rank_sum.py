@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from confrun.data.groups import codes
 from confrun.data.predictions import Scores
 from confrun.inference.conditional import has_levels
+from confrun.inference.describe import inflation
 from confrun.inference.people import People, subgroups_in
 from confrun.inference.preconditions import check_confound, check_score, missing
 from confrun.inference.regression import mid_ranks
@@ -21,7 +21,7 @@ def rank_sum(values: np.ndarray, correct: np.ndarray, clusters: np.ndarray) -> d
     """Return `statistic` (the correct people's rank sum), `z`, `p` and `effect`, or a `reason`.
 
     z has the continuity and tie corrections, and the effect is z squared over n. Where relatives
-    are alike, p comes from z shrunk by the square root of their design effect.
+    or a person's scans are alike, z is then shrunk by the square root of their design effect.
     """
     n, hits = len(values), int(correct.sum())
     if hits in (0, n):
@@ -34,11 +34,9 @@ def rank_sum(values: np.ndarray, correct: np.ndarray, clusters: np.ndarray) -> d
     excess = centred[correct].sum()
     variance = hits * (n - hits) / (n * (n - 1)) * (centred @ centred)
     z = (excess - np.sign(excess) / 2) / np.sqrt(variance)
-    products -= products.mean()
-    sums = np.bincount(codes(n, clusters), products)
-    design_effect = max(1.0, float(sums @ sums) / max(float(products @ products), 1e-300))
-    p = 2 * special.ndtr(-abs(z) / np.sqrt(design_effect))
-    return {"statistic": ranks[correct].sum(), "z": z, "p": p, "effect": z**2 / n}
+    effect, z = z**2 / n, z / np.sqrt(inflation(products[:, None], clusters))
+    p = 2 * special.ndtr(-abs(z))
+    return {"statistic": ranks[correct].sum(), "z": z, "p": p, "effect": effect}
 
 
 def rank_sum_rows(

@@ -74,7 +74,7 @@ def write_validation(
         analyses[experiment.name] = External(
             fit, drawn, "current", source, private, model=model, trained=recipe
         )
-    population = new_population(people, analyses, cohorts, private)
+    population = new_population(people, analyses, cohorts, private, study.participants.family)
     design = {
         "cohorts": population.designs(),
         **disclosures(run, sets),

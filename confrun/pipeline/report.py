@@ -70,6 +70,7 @@ def _findings(
         {name: cohorts.table(name) for name in ("members", "flow", "pairs", "unmatched")},
         private_columns(run.participants, study.participants.family, study.participants.id),
         among_many(study.analyses),
+        study.participants.family,
     )
     analyses = {}
     for name, analysis in study.analyses.items():

@@ -88,6 +88,9 @@ def test_relatives_who_are_copies_add_little_to_the_rank_sum_evidence():
         rank_sum(AGE[copies], correct[copies], copies),
     )
     assert stats.norm.isf(related["p"] / 2) == pytest.approx(abs(alone["z"]), rel=0.02)
+    assert [related["z"], related["effect"]] == pytest.approx(
+        [alone["z"], alone["effect"]], rel=0.02
+    )
 
 
 def test_effect_is_the_partial_correlation_with_its_interval():

@@ -12,7 +12,7 @@ from confrun.data.metrics import POOLED
 from confrun.data.odds import log_odds
 from confrun.data.predictions import Scores
 from confrun.data.target import target_with
-from confrun.data.visits import are_scans, person_codes
+from confrun.data.visits import are_scans, family_by_person, person_codes
 from confrun.inference.people import People
 from confrun.inference.performance import metrics_table
 from confrun.report.advice import with_advice
@@ -88,7 +88,8 @@ def audit_findings(
     metrics = metrics[~metrics["metric"].replace(POOLED).isin(absent)]
     parts = [("metrics", metrics.assign(analysis=model)), *examine(case)]
     once = shown[~shown.index.duplicated()]
-    described = withhold(descriptions({"all": once}, {target: confounds}, groups))
+    related = family_by_person(people.families, frame.index)
+    described = withhold(descriptions({"all": once}, {target: confounds}, groups, None, related))
     parts += [(name, rows.assign(cohort=cohort)) for name, rows in described]
     parts.append(("extremes", extremes.assign(analysis=model)))
     findings = Findings(

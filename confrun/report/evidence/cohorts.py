@@ -7,7 +7,13 @@ from typing import Any
 import pandas as pd
 
 from confrun.data.target import is_category, levels_of
-from confrun.data.visits import by_person, count_people, distinct_values, person_ids
+from confrun.data.visits import (
+    by_person,
+    count_people,
+    distinct_values,
+    family_by_person,
+    person_ids,
+)
 from confrun.matching.balance import pooled_sd, smd
 from confrun.report.binning import MIN_SHOWN
 from confrun.report.evidence.cases import Named
@@ -46,6 +52,7 @@ class Population:
     private: Collection[str]
     undescribed: Collection[str] = ()
     """Targets that are too many to describe."""
+    family: str | None = None
 
     def descriptions(self, more: Sequence[str]) -> Named:
         """Yield the flow and the pairs, and describe the analysed cohorts, with `more` columns."""
@@ -137,8 +144,9 @@ class Population:
         sides = {role: people.loc[ids] for role, ids in members.groupby("role")["participant_id"]}
         sides = {"train": sides["train"], "test": sides["test"]} if len(sides) == 2 else {}
         kept = people.loc[members["participant_id"]]
+        related = family_by_person(self.people.get(self.family), self.people.index)
         yield from descriptions(
-            sides or {"all": kept}, targets, subgroups, rule.between if rule else None
+            sides or {"all": kept}, targets, subgroups, rule.between if rule else None, related
         )
         if rule:
             yield from _matching(

@@ -36,17 +36,19 @@ def descriptions(
     targets: Mapping[str, Sequence[str]],
     subgroups: Iterable[str],
     between: str | None = None,
+    families: pd.Series | None = None,
 ) -> Iterator[tuple[str, pd.DataFrame]]:
     """Yield a cohort's rows of each descriptive table, which must yet pass `withhold`.
 
     `sides` holds `train` and `test`, or `all`, with only the columns to show. `targets` gives
     each target's confounds, and `between` the column that the cohort was matched between.
+    `families` is by person.
     """
     everyone, subgroups = pd.concat(sides.values()), [*subgroups]
     with_whole = {"all": everyone, **sides}
     links = [(t, c) for t, confounds in targets.items() for c in confounds if c in everyone]
     if len(sides) == 2:
-        yield "demographics", _demographics(sides["train"], sides["test"], between)
+        yield "demographics", _demographics(sides["train"], sides["test"], between, families)
     groupings = [t for t in targets if is_category(everyone[t])]
     groupings += [c for t, c in links if len(levels_of(everyone[t])) != 2]
     for by in dict.fromkeys([*groupings, *([between] if between else [])]):
@@ -54,7 +56,7 @@ def descriptions(
             for side, people in with_whole.items():
                 a, b = (people[people[by] == level].drop(columns=by) for level in levels)
                 place = {"side": side, "by": by, "a": levels[0], "b": levels[1]}
-                yield "contrasts", _compared(a, b, place)
+                yield "contrasts", _compared(a, b, place, families)
     several = [c for c in (*targets, *(c for _, c in links)) if len(levels_of(everyone[c])) > 2]
     for by in dict.fromkeys([*subgroups, *several]):
         yield "groups", _groups(everyone, by)
@@ -63,7 +65,7 @@ def descriptions(
     links += [(c, by) for _, c in links if c in numbers for by in subgroups if everyone[by].count()]
     for column, by in dict.fromkeys(_number_first(everyone, link) for link in links):
         if not is_category(everyone[by]):
-            yield "correlations", _correlations(with_whole, column, by)
+            yield "correlations", _correlations(with_whole, column, by, families)
         elif not is_category(everyone[column]) and not between:
             yield "distributions", distributions(sides, "side", column, by)
 
@@ -91,15 +93,19 @@ def _number_first(people: pd.DataFrame, link: tuple[str, str]) -> tuple[str, str
     return link[::-1] if is_category(people[link[0]]) else link
 
 
-def _demographics(train: pd.DataFrame, test: pd.DataFrame, between: str | None) -> pd.DataFrame:
-    parts = [_compared(train, test, {"within": None})]
+def _demographics(
+    train: pd.DataFrame, test: pd.DataFrame, between: str | None, families: pd.Series | None
+) -> pd.DataFrame:
+    parts = [_compared(train, test, {"within": None}, families)]
     for level in levels_of(train[between]) if between else ():
         a, b = (side[side[between] == level].select_dtypes(float) for side in (train, test))
-        parts.append(_compared(a, b, {"within": f"{between} = {level}"}))
+        parts.append(_compared(a, b, {"within": f"{between} = {level}"}, families))
     return pd.concat(parts)
 
 
-def _compared(a: pd.DataFrame, b: pd.DataFrame, place: Mapping[str, Any]) -> pd.DataFrame:
+def _compared(
+    a: pd.DataFrame, b: pd.DataFrame, place: Mapping[str, Any], families: pd.Series | None
+) -> pd.DataFrame:
     """Compare each column between two groups: a row for a number, and one for each level."""
     rows, scans = [], (a, b)
     a, b = map(by_person, scans)
@@ -108,11 +114,11 @@ def _compared(a: pd.DataFrame, b: pd.DataFrame, place: Mapping[str, Any]) -> pd.
         row |= {"who_a": Who.of(scans[0][name]), "who_b": Who.of(scans[1][name])}
         if not is_category(a[name]):
             row |= summarise(a[name], "a") | summarise(b[name], "b")
-            rows.append(row | {"test": "t"} | t_test(a[name], b[name])._asdict())
+            rows.append(row | {"test": "t"} | t_test(a[name], b[name], families)._asdict())
             continue
         levels = levels_of(pd.concat([a[name], b[name]]))
         row |= {"n_a": a[name].count(), "n_b": b[name].count(), "test": "chi_square"}
-        row |= chi_square(a[name], b[name])._asdict()
+        row |= chi_square(a[name], b[name], families)._asdict()
         counts = a[name].value_counts(), b[name].value_counts()
         if len(levels) > MAX_LEVELS:
             rows.append(row)
@@ -137,14 +143,14 @@ def _groups(people: pd.DataFrame, by: str) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _correlations(sides: Mapping[str, pd.DataFrame], target: str, confound: str) -> pd.DataFrame:
-    known = {
-        side: by_person(people[[target, confound]].dropna()).to_numpy()
-        for side, people in sides.items()
-    }
+def _correlations(
+    sides: Mapping[str, pd.DataFrame], target: str, confound: str, families: pd.Series | None
+) -> pd.DataFrame:
+    known = {side: by_person(people[[target, confound]].dropna()) for side, people in sides.items()}
     rows = [
         {"side": side, "target": target, "confound": confound}
-        | {"rho": spearman(*values.T), "n": len(values), **pearson(*values.T)}
+        | {"rho": spearman(*values.to_numpy().T), "n": len(values)}
+        | pearson(values.iloc[:, 0], values.iloc[:, 1], families)
         for side, values in known.items()
         if len(values) >= MIN_SHOWN
     ]

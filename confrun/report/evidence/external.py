@@ -89,6 +89,7 @@ def new_population(
     analyses: Mapping[str, External],
     cohorts: NewCohorts,
     private: Collection[str],
+    family: str | None,
 ) -> Population:
     """Return the new study's people, of whom no cohort was trained on."""
     used = {name: each.fit.experiment.analysis for name, each in analyses.items()}
@@ -99,6 +100,7 @@ def new_population(
         cohorts.tables,
         private,
         among_many(used),
+        family,
     )
 
 

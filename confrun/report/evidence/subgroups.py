@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from confrun.data.visits import family_by_person
 from confrun.inference.describe import people_needed, t_test
 from confrun.inference.people import People
 from confrun.report.binning import MIN_SHOWN
@@ -25,6 +26,7 @@ def subgroup_tests(
     """Return a t-test of a model's `values` (n,) for each pair of subgroups."""
     size, rows = settings.effect_size, []
     needed = people_needed(size, settings.alpha) if size else np.nan
+    families = family_by_person(people.families, people.confounds.index)
     for name, column in subgroups.items():
         for within, levels, among in _pairs(people, column, settings):
             a, b = (
@@ -32,7 +34,8 @@ def subgroup_tests(
             )
             place = {"measure": measure, "column": name, "within": within}
             place |= {"a": levels[0], "b": levels[1]} | summarise(a, "a") | summarise(b, "b")
-            rows.append(place | t_test(a, b)._asdict() | {"effect_size": size, "n_needed": needed})
+            place |= t_test(a, b, families)._asdict()
+            rows.append(place | {"effect_size": size, "n_needed": needed})
     return pd.DataFrame(rows)
 
 

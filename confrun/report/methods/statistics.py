@@ -191,6 +191,8 @@ def confounding(findings: Findings) -> Sentences:
             f"{findings.words.misclassified} cases by Wilcoxon rank-sum tests with continuity and "
             "tie corrections, with η² = z² / n (Wiersch et al. 2023)."
         )
+        if findings.families or findings.scans:
+            yield "We report z after dividing it by the square root of its design effect."
     if findings.has("leakage"):
         yield (
             "To detect leakage through a correction or harmonisation (Hamdan et al. 2023), such "
@@ -233,7 +235,7 @@ def groups(findings: Findings) -> Sentences:
         yield (
             f"Descriptive comparisons of {listing(described['column'])} between groups used "
             "Student's t-test for continuous and Pearson's chi-square test for categorical "
-            "variables; both treat participants as independent."
+            "variables."
         )
     if findings.has("correlations"):
         yield (
@@ -250,6 +252,8 @@ def groups(findings: Findings) -> Sentences:
         )
         for size in tests["effect_size"].dropna().unique():
             yield f"We also give the group size needed to detect d = {size:g} with 80% power."
+    if findings.families and (len(described) or len(tests) or findings.has("correlations")):
+        yield "These tests were corrected for relatives by their design effect."
     if findings.scans and (len(described) or len(tests)):
         yield "In t-tests, five or more participants in both groups were paired with themselves."
     yield from of_recipes(findings, _gap)

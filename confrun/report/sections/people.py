@@ -16,7 +16,7 @@ SIDES = {"train": "training", "test": "test", "all": "everyone"}
 PEOPLE = Question(
     "People",
     "Who was studied, and how the target goes with its confounds. These t-tests and "
-    "chi-square tests describe the sample, and take people to be independent.",
+    "chi-square tests describe the sample, and allow for any relatives.",
 )
 STAGES = {"before": "Before matching", "after": "After matching"}
 MATCHING = Question(

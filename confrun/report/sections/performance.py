@@ -154,7 +154,7 @@ def _differences(findings: Findings, rows: pd.DataFrame) -> Blocks:
     records = list(rows.itertuples())
     caption = (
         f"The model's output ({wording.listing(rows['measure'], 'or')}) in one subgroup against "
-        "another: mean ± SD, and Student's t-test, which takes people to be independent."
+        "another: mean ± SD, and Student's t-test, allowing for any relatives."
     )
     if len(needed := rows.dropna(subset="n_needed")):
         caption += (
