@@ -140,11 +140,13 @@ def reports(folder: Path, quick: bool) -> None:
     rng = np.random.default_rng(0)
     header = "# a comment of the usual length, about the command that made this file\n" * 60
     header += "# ColHeaders StructName NumVert SurfArea GrayVol ThickAvg ThickStd MeanCurv\n"
-    filler = "".join(f"  <tag{n}>[0.123456789 0.123456789]</tag{n}>\n" for n in range(850))
+    tags = [f"  <tag{n}>[0.123456789 0.123456789]</tag{n}>\n" for n in range(850)]
+    settings, others, log = ("".join(part) for part in (tags[:630], tags[630:775], tags[775:]))
     for person in _people(folder, 20 if quick else 1000):
         for side in ("lh", "rh"):
             values = rng.random((34, 6)).round(3)
             rows = "".join(f"region{n} {' '.join(map(str, v))}\n" for n, v in enumerate(values))
             (folder / f"{person}.{side}.stats").write_text(f"# hemi {side}\n{header}{rows}")
         tiv = f"<subjectmeasures><vol_TIV>{rng.normal(1400, 100)}</vol_TIV></subjectmeasures>"
-        (folder / f"{person}.xml").write_text(f"<S><parameter>{filler}</parameter>{tiv}</S>")
+        report = f"<parameter>{settings}</parameter>{others}{tiv}<catlog>{log}</catlog>"
+        (folder / f"{person}.xml").write_text(f"<S>{report}</S>")

@@ -12,6 +12,8 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 def decode(data: bytes, path: object, encodings: list[str] = ENCODINGS) -> str:
     """Return the text without its byte-order mark. Line ends stay as they are."""
+    if data.isascii():  # the library takes longer to say so than a small file takes to read
+        return data.decode()
     # Tables are not prose, so no sample is judged: the first encoding that fits every byte wins.
     found = from_bytes(
         data, steps=1, chunk_size=0, cp_isolation=encodings, preemptive_behaviour=False

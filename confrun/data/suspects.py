@@ -281,7 +281,7 @@ def _synonyms(column: pd.Series) -> Iterator[Suspect]:
 
 def row_counters(numbers: np.ndarray, names: Sequence[str]) -> list[str]:
     """Return the columns of (columns, rows) for which `numbers_rows` holds."""
-    whole = np.flatnonzero(~(numbers[:, :MIN_VALUES] % 1 > 0).any(axis=1))
+    whole = np.flatnonzero(~(numbers[:, :MIN_VALUES] % 1 > 0).any(axis=1)).tolist()
     return [names[column] for column in whole if numbers_rows(numbers[column], names[column])]
 
 

@@ -83,7 +83,7 @@ def derived_column(source: Source, outcomes: Read) -> pd.Series:
     """Return a column of `participants.derive`, without looking for its rows' checkpoints."""
     _settle(source, _faults(outcomes))
     return pd.Series(
-        {person: o.value for person, o in outcomes.items() if not o.fault}, dtype=float
+        {person: o.small["values"][0] for person, o in outcomes.items() if o.small}, dtype=float
     )
 
 
@@ -115,7 +115,7 @@ def _rows(
     for names in {o.names for o in kept.values() if list(o.names) != columns.taken}:
         orders[names] = pd.Index(names).get_indexer(columns.taken)
     for outcome in kept.values():
-        row = checkpoints.load(outcome.keys[name])
+        row = outcome.small or checkpoints.load(outcome.keys[name])
         if row is None:
             raise RunError(
                 f"{source.result_name(name)}: a saved row went missing. Run the command again."

@@ -19,6 +19,7 @@ from confrun.keys import fingerprint
 
 MAX_BATCH_BYTES = 50_000_000
 MAX_BATCH_PEOPLE = 100
+MAX_SMALL_ROW = 500
 MIN_BATCHES = 24
 """So that the progress bar moves, and workers finish together."""
 
@@ -41,8 +42,8 @@ class PersonRead:
     keys: dict[str, str]
     """Of the checkpoints, by entry."""
     fault: InputError | None = None
-    value: float = np.nan
-    """The first one, which is all that a derived column has."""
+    small: Row | None = None
+    """The row itself, if it is a few plain values, as of a derived column."""
     names: tuple[str, ...] = ()
     has_missing: bool = False
     listed: tuple[str, ...] = ()
@@ -113,10 +114,12 @@ class _Rows:
 
         holes = row["holes"].tobytes() if "holes" in row else b""
         frames = once("frames") or [Image(path).count for path in paths]
+        is_plain = len(keys) == 1 and row.keys() <= {"values", "names", "limits"}
+        is_small = is_plain and row["values"].size <= MAX_SMALL_ROW
         return PersonRead(
             contents,
             keys,
-            value=float(next(row["values"].flat, np.nan)),
+            small={"values": row["values"]} if is_small else None,
             names=once("names"),
             has_missing=self.reader.is_regional and bool(np.isnan(row["values"]).any()),
             listed=once("listed"),

@@ -178,13 +178,13 @@ class Reader:
             shared["measure"] = entry.measure
         return shared
 
-    @property
+    @cached_property
     def is_regional(self) -> bool:
         """Whether NaN in a row is a region that the person lacks."""
         kinds = Labelled | FreesurferFeatures | Cat12RegionFeatures | ConnectivityFeatures
         return isinstance(self.entries[0], kinds)
 
-    @property
+    @cached_property
     def strictness(self) -> np.ndarray:
         """A row that passed these limits passes any that are no higher."""
         entry = self.entries[0]

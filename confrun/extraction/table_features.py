@@ -118,7 +118,7 @@ def read_table_features(
                 numbers[number] = _numbers(cells[column], needed(), tables.place(column))
     for note in _empty_failures(numbers.T, columns, tables, settings):
         say(note)
-    for number in np.flatnonzero(may_be_suspect(numbers)):
+    for number in np.flatnonzero(may_be_suspect(numbers)).tolist():
         values = pd.Series(numbers[number], held, name=columns[number], copy=True)
         numbers[number] = np.nan
         with collected(problems):

@@ -24,8 +24,13 @@ _CONTROL = bytes(code for code in range(32) if code not in b"\t\n\r")
 
 
 def _parse(path: str) -> ElementTree.Element:
-    """CAT12 copies its log into the report, with its backspaces."""
-    text = read_report(path).encode().translate(None, _CONTROL).decode().lstrip()
+    """Skip the settings and the log, which are most of a report. Text may hold backspaces."""
+    text = read_report(path)
+    for tag in ("parameter", "catlog"):
+        start, end = text.find(f"<{tag}>"), text.rfind(f"</{tag}>")
+        if 0 < start < end and text.find(f"</{tag}>", start) == end:
+            text = text[: start + len(tag) + 2] + text[end:]
+    text = text.encode().translate(None, _CONTROL).decode().lstrip()
     with reading(path, "XML"):
         return ElementTree.fromstring(text)
 

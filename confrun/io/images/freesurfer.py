@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from confrun.data.unmeasured import FAILED, is_size
 from confrun.errors import InputError, closest, some
@@ -18,8 +19,7 @@ _MEASURE = re.compile(r"^# Measure \S+, ([^\s,]+).*, *(\S+), *\S+\s*$", re.MULTI
 
 
 def _field(text: str, key: str) -> list[str]:
-    found = re.search(f"# {key} (.*)", text)
-    return found[1].split() if found else []
+    return text.partition(f"# {key} ")[2].partition("\n")[0].split()
 
 
 def read_measure(path: str, key: str) -> float:
@@ -73,14 +73,19 @@ def _read_table(path: str, measures: Sequence[str]) -> dict[str, float]:
     if not (rows and counted and all(len(row) == len(header) for row in rows)):
         raise InputError(f"{path}: its table is cut short or damaged. Copy it again.")
     cells = dict(zip(header, zip(*rows, strict=True), strict=True))
-    # FreeSurfer 7 renamed Left-Thalamus-Proper to Left-Thalamus.
-    names = [name.rstrip("*").removesuffix("-Proper") for name in cells["StructName"]]
+    names = _names(prefix, cells["StructName"], tuple(wanted))
     with reading(path, "a FreeSurfer table"):
-        values = {
-            prefix + name + suffix: float(cell)
-            for suffix, column in wanted.items()
-            for name, cell in zip(names, cells[column], strict=True)
-        }
-    cortical = "" not in wanted
-    failed = (k for k, value in values.items() if value in FAILED and (cortical or is_size(k)))
-    return values | dict.fromkeys(failed, math.nan)
+        numbers = [float(cell) for column in wanted.values() for cell in cells[column]]
+    values = dict(zip(names, numbers, strict=True))
+    if not set(FAILED).isdisjoint(numbers):
+        for name, value in values.items():
+            if value in FAILED and ("" not in wanted or is_size(name)):
+                values[name] = math.nan
+    return values
+
+
+@lru_cache(maxsize=64)
+def _names(prefix: str, structures: tuple[str, ...], suffixes: tuple[str, ...]) -> list[str]:
+    """FreeSurfer 7 renamed Left-Thalamus-Proper to Left-Thalamus."""
+    names = [name.rstrip("*").removesuffix("-Proper") for name in structures]
+    return [prefix + name + suffix for suffix in suffixes for name in names]
