@@ -115,6 +115,7 @@ class StoredSource(Source):
         decided = _versions(
             exclusion=missing_files == "exclude",
             connectivity_flags=isinstance(entry, ConnectivityFeatures),
+            region_centres=isinstance(entry, ConnectivityFeatures) and entry.atlas,
             repetition_time=isinstance(entry, Timed) and entry.needs_tr,
             warp_check=isinstance(entry, DiffusionFeatures) and entry.warp,
         )

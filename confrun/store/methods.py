@@ -21,6 +21,7 @@ METHODS = {
     # What is decided once people are read. A new version reuses the saved people.
     "exclusion": 3,
     "connectivity_flags": 2,
+    "region_centres": 2,
     "repetition_time": 2,
     "warp_check": 2,
     # The other stages.

@@ -11,6 +11,8 @@ from nilearn.signal import clean
 from sklearn.covariance import LedoitWolf
 
 from confrun.io.images.connectivity import Cleaning
+from confrun.io.images.space import Space
+from confrun.store.methods import METHODS
 
 FRAMES, TR = 90, 0.72
 IMAGES = {"kind": "connectivity", "runs": ["{id}.nii.gz"], "atlas": "atlas.nii"}
@@ -67,6 +69,18 @@ def test_covariances_and_edges_equal_nilearns(lab, atlas, agree):
     order = sym_matrix_to_vec(codes, discard_diagonal=True)
     assert sets["r"].names == [f"{code // 10} ~ {code % 10}" for code in order]
     assert (sets["tangent"].measure, sets["r"].measure) == ("tangent", "correlation")
+
+
+def test_a_connectome_stored_without_its_regions_centres_gains_them(lab, atlas, monkeypatch):
+    write_run(lab, "a.nii.gz")
+    with monkeypatch.context() as earlier:
+        earlier.setitem(METHODS, "region_centres", 1)
+        earlier.setattr(Space, "centres", lambda space: pd.DataFrame())
+        assert "x" not in lab.one(**IMAGES).result.table("regions")
+    regions = lab.one(**IMAGES).result.table("regions")
+    voxels = [np.argwhere(atlas.get_fdata() == label).mean(axis=0) for label in range(1, 6)]
+    expected = nib.affines.apply_affine(atlas.affine, voxels)
+    np.testing.assert_allclose(regions[["x", "y", "z"]], expected, atol=0.1)
 
 
 def test_a_repetition_time_is_never_assumed(lab, atlas):
