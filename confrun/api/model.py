@@ -18,14 +18,14 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from confrun.api import inputs
 from confrun.api.scans import Scans, scored_scans
-from confrun.api.validation import experiments_of
+from confrun.api.validation import experiments_of, guard
 from confrun.backend import Backend
 from confrun.data.dataset import Features
 from confrun.data.missing import TOO_MANY
 from confrun.data.predictions import Scores
 from confrun.data.suspects import may_be_classes
 from confrun.data.visits import one_scan_each
-from confrun.errors import InputError, raise_any, some
+from confrun.errors import InputError, some
 from confrun.models.folders import INDEX, model_folders, new_model_folders
 from confrun.models.model import FittedModel
 from confrun.models.recipe import Fitted
@@ -37,10 +37,9 @@ from confrun.threads import one_thread
 from confrun.validation.cross_validation import fit_experiments
 from confrun.validation.experiment import Experiment
 from confrun.validation.final import export, final_model
-from confrun.validation.guards import Origin, limit_problems
 from confrun.validation.modality import modalities_of
 
-_OWN = ("model", "types", "seed")
+_OWN = ("model", "types", "accept", "seed")
 _OBSERVED = "(y)"
 _ROUTED = {"covariates": True}
 MAX_FILLED = 0.999
@@ -77,6 +76,8 @@ class Model(BaseEstimator):
         As in an analysis.
     types
         `"number"` or `"category"`, for covariates of whole numbers that could be either.
+    accept
+        Columns that a guard should let pass.
     seed
         Fixes the inner folds and the search.
 
@@ -122,13 +123,14 @@ class Model(BaseEstimator):
         tune: Mapping[str, Any] | None = None,
         parameters: Mapping[str, Any] | None = None,
         types: Mapping[str, str] | None = None,
+        accept: Sequence[str] = (),
         seed: int = 0,
     ) -> None:
         self.model, self.steps, self.positive, self.stack = model, steps, positive, stack
         self.correct_for, self.correct_target = correct_for, correct_target
         self.adjust_for, self.batch, self.preserve = adjust_for, batch, preserve
         self.new_sites, self.components, self.select = new_sites, components, select
-        self.curved, self.gap = curved, gap
+        self.curved, self.gap, self.accept = curved, gap, accept
         self.tune, self.parameters, self.types, self.seed = tune, parameters, types, seed
 
     def fit(
@@ -170,9 +172,9 @@ class Model(BaseEstimator):
         models = {target: copy(self) if len(targets) > 1 else self for target in targets}
         with one_thread():
             experiments = experiments_of(given, members, [], types, self.seed, backend)
-            counts = {name: features.count for name, features in given.features.items()}
-            most = max(len(each.dataset.train.rows) for each in experiments)
-            raise_any(limit_problems(analysis, Origin(lambda *_: "Model"), most, counts))
+            # scikit-learn expects an estimator to fit any array, even a bootstrap sample.
+            searched = [name for name, features in given.features.items() if features.named]
+            guard(experiments, searched, self.accept, lambda _: None)
             for experiment, fits in zip(
                 experiments, fit_experiments(experiments, backend), strict=True
             ):

@@ -1,6 +1,6 @@
 """`cross_validate`: one analysis on arrays or frames, by the code that a study's stages call."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -130,10 +130,7 @@ def cross_validate(
             del given.table[GROUPS]
     with one_thread():
         experiments = experiments_of(given, members, splits, types or {}, seed, backend)
-        origin = guards.Origin(_at, accept, dict.fromkeys(given.features, accept))
-        for experiment in experiments:
-            inputs.require_plausible(experiment.dataset.people, accept)
-            guards.check(experiment.dataset, experiment.analysis, origin, backend.note)
+        guard(experiments, given.features, accept, backend.note)
         fits = [found for found, _ in fit(experiments, backend)]
     for found in fits:
         metrics, main = found.tables["metrics"], found.experiment.target.main_metric
@@ -171,6 +168,19 @@ def experiments_of(
         )
         _require_usable(experiments[-1], dataset, backend)
     return experiments
+
+
+def guard(
+    experiments: Sequence[Experiment],
+    searched: Iterable[str],
+    accept: Sequence[str],
+    note: Callable[[str], None],
+) -> None:
+    """Run a study's guards; the `searched` feature sets must hold no copy of a column or a row."""
+    origin = guards.Origin(_at, accept, dict.fromkeys(searched, accept))
+    for experiment in experiments:
+        inputs.require_plausible(experiment.dataset.people, accept)
+        guards.check(experiment.dataset, experiment.analysis, origin, note)
 
 
 def _modelled(given: inputs.Inputs, members: Sequence[Analysis], backend: Backend) -> inputs.Inputs:

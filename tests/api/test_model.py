@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from sklearn.linear_model import LogisticRegression
@@ -110,3 +111,18 @@ def test_those_left_out_bring_no_class(people, X):
         assert Model().fit(X, y, groups=people["family"][1:]).classes_.tolist() == ["F", "M"]
     with pytest.warns(UserWarning, match="1 of 120 people are left out"):
         assert Model("logistic").fit(X, y[1:]).classes_.tolist() == ["F", "M"]
+
+
+def test_fit_runs_the_guards(people, X):
+    age, quick = people["age"], {"parameters": {"alpha": 10}}
+    coded = age.mask(np.arange(len(age)) < 5, -999)
+    with pytest.raises(InputError, match="-999"):
+        Model(**quick).fit(X, coded)
+    assert Model(accept=["age"], **quick).fit(X, coded).predict(X).mean() == pytest.approx(
+        coded.mean()
+    )
+    with pytest.raises(InputError, match=r"or a copy of it.*months"):
+        Model(**quick).fit(X.assign(months=12 * age), age)
+    twice = pd.concat([X, X[:3].add_prefix("x", axis=0)])
+    with pytest.raises(InputError, match="the same features"):
+        Model(**quick).fit(twice, np.r_[age, age[:3]])
