@@ -7,16 +7,33 @@ import pandas as pd
 from scipy import special
 
 from benchmarks.validity.audits import scored
-from benchmarks.validity.design import COVERAGE, SHARE, Design, Target
+from benchmarks.validity.design import COSTLY_FALSE_POSITIVES, COVERAGE, SHARE, Design, Target
 from benchmarks.validity.fitted import analyse, table
 from confrun.data.odds import log_odds
-from confrun.inference.audit import judge_signal
+from confrun.data.predictions import Scores
+from confrun.inference.audit import beyond_confounds, judge_signal
+from confrun.inference.people import People
 from confrun.inference.performance import confound_free, signal_tests
-from confrun.report.findings import beyond_confounds
 
 N = 300
 FALSE_YES = Target(high=0.05)
 """The interval's lower end should err in 2.5%."""
+
+
+def answered(people: People, models: dict[str, Scores], seed: int) -> pd.DataFrame:
+    """Return each model's confound-free performance, with the answer as `yes`."""
+    signal = judge_signal(signal_tests(people, models, seed).assign(analysis="a"))
+    kept = confound_free(people, models, seed).iloc[-len(models) :].reset_index()
+    summary = signal.assign(confound_free=kept["value"], confound_free_low=kept["ci_low"])
+    return kept.assign(yes=beyond_confounds(summary.assign(leaks=False)))
+
+
+def many(stream: np.random.Generator, index: int) -> dict[str, bool]:
+    """Twenty models know only the confound."""
+    c, rest, *noise = stream.normal(size=(22, N))
+    models = {str(k): Scores(c + each) for k, each in enumerate(noise)}
+    kept = answered(People(c + rest, pd.DataFrame({"c": c})), models, index)
+    return {"yes": kept["yes"].any(), "an interval above chance": (kept["ci_low"] > 0).any()}
 
 
 def given(
@@ -46,12 +63,10 @@ def given(
     elif kind == "votes":
         score = log_odds(np.mean(score[:, None] + 0.5 * stream.normal(size=(N, 20)) > 1, axis=1))
     people, models, *_ = scored(y, score, confounds, families=families)
-    signal = judge_signal(signal_tests(people, models, index).assign(analysis="a"))
-    kept = confound_free(people, models, index).iloc[-1]
-    answer = beyond_confounds(signal.assign(confound_free_low=kept["ci_low"], leaks=False))
+    kept = answered(people, models, index).iloc[0]
     truth = special.ndtr(own / np.sqrt(2)) if classes else own / np.hypot(own, 1)
     return {
-        "yes": answer.item(),
+        "yes": kept["yes"],
         "covered": kept["ci_low"] <= truth <= kept["ci_high"],
         "error": kept["value"] - truth,
     }
@@ -66,7 +81,7 @@ def refitted(own: float, stream: np.random.Generator, index: int) -> dict[str, b
         x, table(y=c + rest, c=c), confounds=["c"], outer_folds=5, parameters={"alpha": 50},
         seed=index,
     )  # fmt: skip
-    return {"yes": beyond_confounds(result.table("summary", draws=19)).item()}
+    return {"yes": result.table("summary", draws=19)["beyond"].item()}
 
 
 def _design(classes: bool, kind: str, own: float = 0) -> Design:
@@ -85,6 +100,13 @@ DESIGNS = [
     ),
     *(_design(True, kind, 0.4) for kind in ("a line", *_BOUNDED)),
     _design(False, "a line", 0.2),
+    Design(
+        "Beyond the confounds: any of 20 models",
+        str(N),
+        many,
+        {"yes": COSTLY_FALSE_POSITIVES, "an interval above chance": SHARE},
+        200,
+    ),
     *(
         Design(
             f"Beyond the confounds{', power' * bool(own)}: ridge, cross-validated",

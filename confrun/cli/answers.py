@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from confrun.report.findings import FLAGGED, beyond_confounds
+from confrun.report.findings import FLAGGED
 from confrun.report.wording import SHORT
 
 MAX_MODELS = 12
@@ -16,7 +16,6 @@ _QUESTIONS = ["predicts?", "beyond confounds?", "leans on them?"]
 
 def answers(summary: pd.DataFrame, verdicts: pd.DataFrame) -> pd.DataFrame:
     """Return a row for each model, or where they are many, counts for each analysis."""
-    summary = summary.assign(beyond=beyond_confounds(summary))
     flags = verdicts[verdicts["verdict"].isin(FLAGGED)]
     flags = flags.drop_duplicates([*_MODEL, "confound", "verdict"])
     if len(summary) > MAX_MODELS:

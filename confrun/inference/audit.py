@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from confrun.data.dataset import ALL
+from confrun.data.metrics import CHANCE
 from confrun.data.predictions import Scores
 from confrun.inference.added import added_value
 from confrun.inference.association import Association, detectable, strongest
@@ -218,6 +220,18 @@ def judge_signal(tests: pd.DataFrame) -> pd.DataFrame:
     lowest = adjusted.groupby(model).transform("min")
     predicts = (lowest <= 2 * TAIL).where(lowest.notna(), None)
     return tests.assign(p_adjusted=adjusted, above_chance=adjusted <= 2 * TAIL, predicts=predicts)
+
+
+def beyond_confounds(summary: pd.DataFrame) -> pd.Series:
+    """Say which models predict, and keep an interval above chance among people who are alike.
+
+    As for `predicts`, their number counts once more than two are in doubt.
+    """
+    value, low = summary[["confound_free", "confound_free_low"]].to_numpy(float).T
+    chance = summary["metric"].map(CHANCE).to_numpy(float)
+    sound = summary["predicts"].eq(True) & ~summary["leaks"]
+    p = special.ndtr(special.ndtri(TAIL) * (value - chance) / np.maximum(value - low, 1e-12))
+    return sound & (low > chance) & (holm(np.where(sound, p, np.nan)) <= 2 * TAIL)
 
 
 def judge(

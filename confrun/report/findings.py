@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from confrun.data.dataset import ALL, CV, UNMATCHED
-from confrun.data.metrics import CHANCE
 from confrun.data.target import Target
 from confrun.report.layouts import Brain
 from confrun.report.tables import conform, empty
@@ -178,12 +177,6 @@ def leading_verdicts(findings: Findings) -> pd.DataFrame:
     return ranked.drop_duplicates("place").filter([*MODEL, *_VERDICT.split(), "verdict_cohort"])
 
 
-def beyond_confounds(summary: pd.DataFrame) -> pd.Series:
-    """Say which models predict, and keep an interval above chance among people who are alike."""
-    above = summary["confound_free_low"] > summary["metric"].map(CHANCE).astype(float)
-    return above & summary["predicts"].eq(True) & ~summary["leaks"]
-
-
 def entangled(findings: Findings) -> pd.DataFrame:
     """Return `baseline`'s rows for the removed confounds that predict the target on their own."""
     rows = findings.main_rows("baseline")
@@ -200,6 +193,8 @@ def _gravity(verdicts: pd.DataFrame) -> np.ndarray:
 
 def _summary(findings: Findings) -> pd.DataFrame:
     """Return one row per model, on its main cohort, with the answers to the three questions."""
+    from confrun.inference.audit import beyond_confounds  # a rerun must not load SciPy
+
     keys, tests = [*SCORED, "metric"], findings.table("pvalues")
     rows = findings.main_rows("metrics")[[*keys, "n", "value", "ci_low", "ci_high"]]
     rows = rows.set_index(keys)
@@ -227,6 +222,7 @@ def _summary(findings: Findings) -> pd.DataFrame:
         .assign(
             leaks=lambda table: table["leaks"].eq(True),
             carries_target=lambda table: table["analysis"].map(removed),
+            beyond=beyond_confounds,
         )
     )
 

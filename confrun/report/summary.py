@@ -16,7 +16,6 @@ from confrun.report.findings import (
     MODEL,
     SCORED,
     Findings,
-    beyond_confounds,
     entangled,
     leading_verdicts,
 )
@@ -115,7 +114,7 @@ def digest(findings: Findings) -> PageTable | None:
                 "Analysis": name,
                 "Target": named_targets(findings, own["analysis"]),
                 "Models that predict": f"{own['predicts'].eq(True).sum():,} of {len(own):,}",
-                "Beyond the confounds?": f"{beyond_confounds(own).sum():,} of {len(own):,}"
+                "Beyond the confounds?": f"{own['beyond'].sum():,} of {len(own):,}"
                 if tested
                 else wording.NOTHING,
                 "Does it lean on them?": Cell(
@@ -192,11 +191,11 @@ def overview(findings: Findings) -> PageTable:
         both = ", or against the confounds" * bool(rows["p_confound"].notna().any())
         key.append(f"Each p is that of a permutation test against chance{both}.")
     if rows[["confounds_alone", "confound_free"]].notna().any(axis=None):
-        columns["Beyond the confounds?"] = map(_beyond, records, beyond_confounds(rows))
+        columns["Beyond the confounds?"] = map(_beyond, records)
         key.append(
             "“Beyond the confounds” is its performance among people who are alike in all of "
-            "them: yes, if it predicts and this interval alone is above chance. “Confounds alone” "
-            "is what they reach without the brain."
+            "them: yes, if it predicts and this interval is above chance, again allowing for the "
+            "number of models. “Confounds alone” is what they reach without the brain."
         )
     columns |= _verdict_columns(findings, rows)
     key.append(
@@ -256,7 +255,7 @@ def _predicts(findings: Findings, row: Any, second: Any) -> Cell:
     )
 
 
-def _beyond(row: Any, shown: bool) -> Cell:
+def _beyond(row: Any) -> Cell:
     if pd.isna(row.confound):
         return Cell()
     notes = [wording.p_equals(row.p_confound)] if pd.notna(row.p_confound) else []
@@ -264,7 +263,7 @@ def _beyond(row: Any, shown: bool) -> Cell:
     if pd.isna(row.confound_free):
         return Cell(wording.NOTHING, "\n".join(notes))
     kept = wording.estimate(row.confound_free, row.confound_free_low, row.confound_free_high)
-    answer = "yes" if shown else "unproven"
+    answer = "yes" if row.beyond else "unproven"
     return Cell(f"{SHORT[row.metric]} {kept}", "\n".join(notes), answer, answer)
 
 

@@ -15,7 +15,7 @@ TABLES = {
         f"{_SCORED} n metric value {_CI} p p_confound predicts p_signal signal_cohort "
         "confounds_alone confounds_alone_low confounds_alone_high confound_free confound_free_low "
         "confound_free_high confound verdict effect effect_low effect_high p_adjusted detectable "
-        "curved error_effect reason verdict_cohort leaks carries_target remedy_effect "
+        "curved error_effect reason verdict_cohort leaks carries_target remedy_effect beyond "
         "p_family? p_confound_family? score_class? in_class?",
     ),
     "verdicts": (

@@ -6,7 +6,7 @@ from confrun.cli.answers import MAX_MODELS, answers
 
 MODEL = {"analysis": "a", "target": "age", "features": "gm"}
 ROW = MODEL | {"metric": "r", "value": 0.5, "ci_low": 0.4, "ci_high": 0.6, "predicts": True}
-ROW |= {"leaks": False, "confound_free": 0.1, "confound_free_low": -0.1, "confound": "site"}
+ROW |= {"leaks": False, "confound_free": 0.1, "beyond": False, "confound": "site"}
 ROW |= {"verdict": "biased", "effect": 0.3, "effect_low": 0.2, "effect_high": 0.4}
 FLAGS = [("site", "biased"), ("site", "biased"), ("sex", "unequal_errors"), ("tiv", "no_evidence")]
 VERDICTS = pd.DataFrame(FLAGS, columns=["confound", "verdict"]).assign(**MODEL)
@@ -24,8 +24,11 @@ def test_a_model_names_each_of_its_flagged_confounds_once():
 
 
 def test_many_models_are_counted_and_one_that_leaks_does_not_predict():
-    clean = ROW | {"verdict": "no_evidence", "confound_free_low": 0.05}
-    rows = [ROW, *(clean | {"target": str(i), "leaks": i == 0} for i in range(MAX_MODELS))]
+    clean = ROW | {"verdict": "no_evidence"}
+    rows = [
+        ROW,
+        *(clean | {"target": str(i), "leaks": i == 0, "beyond": i > 0} for i in range(MAX_MODELS)),
+    ]
     assert answers(pd.DataFrame(rows), VERDICTS).to_numpy().tolist() == [
         ["a", "12 of 13; leaks in 1", "11 of 13", "site: biased in 1; sex: unequal_errors in 1"]
     ]

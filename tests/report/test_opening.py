@@ -3,8 +3,8 @@
 import pandas as pd
 import pytest
 
+from confrun.inference.audit import beyond_confounds
 from confrun.report.evidence.cohorts import _unmet
-from confrun.report.findings import beyond_confounds
 
 
 def test_only_a_sound_model_with_an_interval_above_chance_is_beyond_its_confounds():
@@ -17,7 +17,15 @@ def test_only_a_sound_model_with_an_interval_above_chance_is_beyond_its_confound
         ("r", None, True, False, False),
     ]
     table = pd.DataFrame(rows, columns=["metric", "confound_free_low", "predicts", "leaks", "yes"])
+    table["confound_free"] = table["confound_free_low"] + 0.1
     assert beyond_confounds(table).tolist() == table["yes"].tolist()
+
+
+def test_one_narrow_pass_among_many_models_is_not_beyond_the_confounds():
+    lows = pd.DataFrame({"confound_free_low": [0.01, 0.2, *[-0.1] * 8]})
+    table = lows.assign(confound_free=lows + 0.1, metric="r", predicts=True, leaks=False)
+    assert beyond_confounds(table[:3]).tolist() == [True, True, False]
+    assert beyond_confounds(table).tolist() == [False, True, *[False] * 8]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from confrun.report.figures import canvas
-from confrun.report.findings import FLAGGED, beyond_confounds
+from confrun.report.findings import FLAGGED
 
 _PERFORMANCE = ["value", "ci_low", "ci_high"]
 _FREE = ["confound_free", "confound_free_low", "confound_free_high"]
@@ -24,7 +24,7 @@ _ALONE: dict[str, Any] = {
 
 def ranked_targets(frame: pd.DataFrame) -> Figure:
     """Draw rows of `summary`, with their `target`, from the top down."""
-    beyond = beyond_confounds(frame)
+    beyond = frame["beyond"]
     frame, scale, chance = _on_one_scale(frame)
     looks, audited = canvas.styles(frame["features"]), frame["confound"].notna().any()
     row, names = pd.factorize(frame["target"])

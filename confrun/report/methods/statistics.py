@@ -216,6 +216,11 @@ def _beyond(findings: Findings) -> Sentences:
     }
     if acts := listing(words for table, words in done.items() if findings.has(table)):
         yield f"To gauge the confounds' share in performance, we {acts}."
+    if findings.has("adjusted"):
+        yield (
+            "A predictive model went beyond the confounds if its interval then stayed above "
+            "chance, allowing for the number of models."
+        )
     if findings.has("added"):
         yield (
             "A model's added value was the gain in performance when the part of its score that the "
