@@ -37,7 +37,7 @@ class _Losses:
     def add(self, name: str, settings: list[Setting], wanted: np.ndarray) -> None:
         if not wanted.any():
             return
-        rough = self.search.smooth and self.inner.targets.draws > 1 and not self.inner.targets.real
+        rough = self.search.smooth and self.inner.targets.drawn
         if rough and isinstance(self.inner.learner, Ridge) and "alpha" in self.space:
             losses, errors = self._look_up(settings, wanted)
         elif rough and isinstance(self.inner.learner, Logistic) and self._is_path(name):

@@ -261,8 +261,12 @@ def _choose(inner: Inner, search: Search, fold: Fold) -> Choice:
 
 def _out_of_fold(inner: Inner, setting: Setting, whole: Fold) -> np.ndarray:
     scores = np.empty((len(whole.train), inner.targets.draws, *inner.targets.kind.shape))
+    learner, everyone = inner.learner, np.ones((1, inner.targets.draws), bool)
     for fold in inner.folds:
-        train = inner.targets.of(fold)[0]
+        basis, train = inner.bases(fold), inner.targets.of(fold)[0]
         places = np.searchsorted(whole.train, fold.test)
-        scores[places] = inner.learner.scores(inner.bases(fold), train, setting)
+        if inner.targets.drawn and isinstance(learner, Logistic):
+            scores[places] = next(learner.path(basis, train, [setting], everyone, exact=False))[1]
+        else:
+            scores[places] = learner.scores(basis, train, setting)
     return scores

@@ -28,6 +28,11 @@ class TargetMatrix:
         """The number of columns."""
         return self.values.shape[1]
 
+    @property
+    def drawn(self) -> bool:
+        """Whether the columns are a null's draws, which may choose among their models roughly."""
+        return self.draws > 1 and not self.real
+
     def column(self, draw: int) -> "TargetMatrix":
         """Return one draw."""
         return replace(self, values=self.values[:, [draw]])

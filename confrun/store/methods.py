@@ -27,7 +27,7 @@ METHODS = {
     # The other stages.
     "match": 2,
     "fit": 4,
-    "permute": 3,
+    "permute": 4,
     "report": 5,
     "predict": 4,
     "audit": 5,

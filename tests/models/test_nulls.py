@@ -98,7 +98,8 @@ def test_many_rough_draws_choose_and_score_as_single_exact_ones(
 ):
     x, people = simulated(130, width, classes=True, signal=0.5)
     tune = {"space": {"C": np.logspace(-5, 5, 11).tolist()}, "refine": True, "folds": 3}
-    split = Split(Fold(np.arange(110), np.arange(110, 130)), tune_labels=np.arange(110) % 3)
+    labels = {"tune_labels": np.arange(110) % 3, "stack_labels": np.arange(110) % 4}
+    split = Split(Fold(np.arange(110), np.arange(110, 130)), **labels)
     own = ingredients(x, people, split.fold.train, tune=tune)
     flips = np.random.default_rng(0).random((130, 60)) < np.linspace(0, 0.5, 60)
     targets = TargetMatrix(np.abs(own.y[:, None] - flips), own.target)
@@ -107,6 +108,7 @@ def test_many_rough_draws_choose_and_score_as_single_exact_ones(
         alone = fit_split(own.recipe, own.bases, split, targets.column(draw))
         assert together.choice.setting["C"][draw] == alone.choice.setting["C"][0]
         plain.assert_same_scores(together.score[:, draw], alone.score[:, 0], 1e-5)
+        plain.assert_same_scores(together.out_of_fold[:, draw], alone.out_of_fold[:, 0], 0.01)
 
 
 def test_a_draw_with_one_class_predicts_that_class(simulated, ingredients):
