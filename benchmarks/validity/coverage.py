@@ -35,7 +35,9 @@ def covers(
         features[:known], people[:known], split, outer_folds=folds or None, repeats=repeats, **keys
     )
     table, train = result.table("metrics"), people[:n]
-    final = confrun.Model(**keys).fit(features[:n], train["y"], groups=train.get("family"))
+    final = confrun.Model(accept=["y"], **keys).fit(
+        features[:n], train["y"], groups=train.get("family")
+    )
     observed, score = people["y"][known:], final.predict(features[known:])
     probability = called = None
     if hasattr(final, "classes_"):

@@ -88,7 +88,7 @@ class Study:
         found = {null: p <= 0.05, "not run": np.isnan(p), "bias": verdict["p"] <= 0.05}
         found["signal"] = main["ci_low"] > (0.5 if main["metric"] == "auc" else 0)
         if self.effect:
-            model = confrun.Model(**self.keys).fit(x, table["y"])
+            model = confrun.Model(accept=["y"], **self.keys).fit(x, table["y"])
             x, table = self.simulate(stream, FRESH, pattern)
             score = model.predict_proba(x)[:, 1] if main["metric"] == "auc" else model.predict(x)
             name, observed = main["metric"], table["y"].to_numpy(float)
