@@ -10,6 +10,8 @@ from confrun.backend import Arrays
 from confrun.data.splits import Fold
 from confrun.data.target import Target
 from confrun.models.learner import Learner, Selecting, Setting, Space, setting_of, values_of
+from confrun.models.linear import Ridge
+from confrun.models.ridge_path import ridge_path
 from confrun.models.saved import apply_model, export_model, model_inputs, part_of
 from confrun.preprocessing.basis import Basis, FeatureMatrix, Preparation, fit_basis, loadings
 from confrun.preprocessing.correlations import relevance
@@ -65,19 +67,15 @@ class Selected(Selecting):
         exact: bool,
     ) -> Iterator[tuple[int, np.ndarray]]:
         """A draw's settings take the place of the inner model's draws, to be fitted at once."""
-        found: dict[int, list[np.ndarray]] = {}
-        draws, exact = np.flatnonzero(wanted.any(axis=0)), exact or self.inner.slack > 0
+        draws = np.flatnonzero(wanted.any(axis=0))
+        values = {name: np.stack([each[name] for each in settings]) for name in settings[0]}
+        found = np.empty((len(settings), len(basis.test), wanted.shape[1], *self.kind.shape))
         for draw, each in zip(draws, self._each(basis, targets[:, draws]), strict=True):
-            indices = np.flatnonzero(wanted[:, draw]).tolist()
-            setting = {
-                name: np.concatenate([settings[i][name][draw : draw + 1] for i in indices])
-                for name in settings[0]
-            }
-            repeated, every = targets[:, [draw] * len(indices)], np.ones((1, len(indices)), bool)
-            _, scores = next(each.learner.path(each.basis(), repeated, [setting], every, exact))
-            for place, index in enumerate(indices):
-                found.setdefault(index, []).append(scores[:, place])
-        return ((index, np.stack(scores, axis=1)) for index, scores in found.items())
+            own = wanted[:, draw]
+            setting = {name: table[own, draw] for name, table in values.items()}
+            scores = each.scores(targets[:, [draw] * own.sum()], setting, exact)
+            found[own, :, draw] = scores.swapaxes(0, 1)
+        return ((i, found[i][:, own]) for i, own in enumerate(wanted) if own.any())
 
     def classify(self, basis: Basis, targets: np.ndarray, setting: Setting) -> Arrays:
         draws = [
@@ -165,6 +163,17 @@ class _Draw:
 
     def basis(self) -> Basis:
         return fit_basis(self.columns, self.fold)
+
+    def scores(self, copies: np.ndarray, setting: Setting, exact: bool) -> np.ndarray:
+        """Return held-out scores for copies of one target, each with a setting of its own."""
+        learner, values, count = self.learner, self.columns.values, len(self.fold.train)
+        if isinstance(learner, Ridge) and not self.columns.preparation.components:
+            alphas = learner.penalty(setting)
+            found = ridge_path(values[:count], values[count:], copies[:, 0], alphas)
+            if found is not None:
+                return found
+        every, exact = np.ones((1, copies.shape[1]), bool), exact or learner.slack > 0
+        return next(learner.path(self.basis(), copies, [setting], every, exact))[1]
 
 
 def _everyone(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, Covariates]:
