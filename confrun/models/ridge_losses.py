@@ -13,7 +13,7 @@ import numpy as np
 from confrun.models.tuning import Inner
 from confrun.preprocessing.basis import Basis
 
-TOLERANCE = 1e-2
+TOLERANCE = 2e-2
 """The share of a penalty's predictions, in length, that the patterns may miss."""
 REACH = 3.0
 """What they miss is nearly unrelated to the rest: a correlation of at most this / sqrt(people)."""
