@@ -3,6 +3,7 @@
 confrun also reads the study file, checks the ids and every column, and returns one matrix.
 """
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -35,8 +36,12 @@ def run(quick: bool) -> list[Row]:
 def _compare(people: int, features: int, decimals: int, empty: float) -> Row:
     with scratch() as folder:
         _simulate(folder, people, features, decimals, empty)
-        seconds = min(cpu_seconds(lambda: _confrun(folder)) for _ in range(2))
-        peer_seconds = min(cpu_seconds(lambda: _pandas(folder)) for _ in range(2))
+        repeats = 20 if people * features < 1e6 else 3
+        sides = [
+            [cpu_seconds(partial(side, folder)) for side in (_confrun, _pandas)]
+            for _ in range(repeats)
+        ]
+        seconds, peer_seconds = np.min(sides, axis=0).tolist()
     work = f"Read and check a table, {people:,} x {features:,}, {decimals} decimals"
     work += f", {empty:.0%} empty" if empty else ""
     return Row(work, seconds, "pandas.read_csv, no checks", peer_seconds)

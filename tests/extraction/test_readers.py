@@ -245,3 +245,14 @@ def test_real_freesurfer_6_and_7_line_up(lab, real_data):
     found = dict(zip(features.names, features.values[1], strict=True))
     assert found["rh_insula_thickness"] == table.loc["insula", 4]
     assert found["rh_insula_area"] == table.loc["insula", 2]
+
+
+def test_a_cat12_report_is_read_between_its_settings_and_must_be_whole(lab):
+    decoy = "<parameter><subjectmeasures><vol_TIV>1</vol_TIV></subjectmeasures></parameter>"
+    path = str(lab.folder / "a.xml")
+    for after in ("", decoy):
+        lab.text("a.xml", REPORT.replace("<S>", f"<S>{decoy}").replace("</S>", f"{after}</S>"))
+        assert cat12.read_measure(path, "tiv") == 1400.5
+    lab.text("a.xml", REPORT.replace("</S>", "<catlog><item>cut"))
+    with pytest.raises(InputError, match="cut short"):
+        cat12.read_measure(path, "tiv")

@@ -88,3 +88,45 @@ def test_a_fault_that_where_excused_is_refused_once_the_where_is_gone(study, ref
 
     assert list(extracted("{where: {qc: ok}}").excluded) == ["bad"]
     assert fault in refusal(extracted, "{}")
+
+
+@pytest.mark.parametrize("last", ["2.5", "NULL"], ids=["as numbers", "as text"])
+def test_numbers_are_rounded_as_python_rounds_them(study, monkeypatch, last):
+    monkeypatch.setattr("confrun.io.tables.layout.MAPPED_BYTES", 1)
+    monkeypatch.setattr("confrun.io.tables.reader.BLOCK_BYTES", 1)
+    monkeypatch.setattr("confrun.io.tables.reader.BLOCK_ROWS", 7)
+    monkeypatch.setattr("confrun.extraction.table_features.BLOCK_CELLS", 200)
+    rng = np.random.default_rng(0)
+    cells = pd.DataFrame(rng.normal(size=(90, 5))).map("{:.22f}".format).add_prefix("x")
+    cells = cells.mask(rng.random(cells.shape) < 0.1, "NA")
+    cells.iloc[-1, -1] = last
+    cells.index = pd.Index([f"s{n:02}" for n in rng.permutation(90)], name="participant_id")
+    file = study("features: {f: {kind: table}}", people_csv=cells.to_csv())
+    found = read_table_features(file, "f", cells.index[3:])
+    plain = cells[3:].sort_index().map(lambda cell: np.nan if cell[0] == "N" else float(cell))
+    pd.testing.assert_frame_equal(found, plain, check_exact=True)
+
+
+def test_a_message_quotes_numbers_as_they_are_written(read, refusal):
+    assert "('1.25' and '1.750')" in refusal(read, "columns: eTIV", RIGHT.replace("1.25", "1.750"))
+    assert "'1E+99' (c)" in refusal(read, "columns: rh*", RIGHT.replace("300", "1E+99"))
+
+
+def test_codes_and_recodes_apply_to_the_text_of_features(study):
+    file = study(
+        "features: {f: {kind: table}}",
+        {"missing": {"x": ["007"], "y": [-9]}, "recode": {"z": {"NA": 0}}},
+        people_csv="participant_id,x,y,z\na,007,-9.0,NA\nb,7,9,\n",
+    )
+    found = read_table_features(file, "f", load_participants(file).index)
+    np.testing.assert_array_equal(found, [[np.nan, np.nan, 0], [7, 9, np.nan]])
+
+
+def test_joined_files_may_each_have_their_remarks(study):
+    file = study(
+        "features: {f: {kind: table, tables: '?h.csv'}}",
+        people_csv="participant_id\na\nb\n",
+        lh_csv="participant_id,x,note\na,1,\nb,2,moved\n",
+        rh_csv="participant_id,y,note\na,3,slept\nb,4,\n",
+    )
+    assert read_table_features(file, "f", load_participants(file).index).sum().tolist() == [3, 7]

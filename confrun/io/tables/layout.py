@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 import pyarrow as pa
@@ -50,7 +50,8 @@ class Layout:
     skipped_lines: int
     """What stands above the first person, in rows and in lines: a cell may hold a line break."""
     names: list[str]
-    first_row: list[str]
+    first_cells: list[str]
+    """Of each column, the first that is filled in the first lines."""
     decimal_comma: bool
 
 
@@ -174,7 +175,8 @@ def _layout(
         elif width == len(names) + 1 and _has_row_names(names, body, key) and not split:
             names = ["", *names]
     marked = _has_decimal_commas([*chain(*body)], separator)
-    return Layout(text, separator, header + 1, last + 1, ends[last], names, body[0], marked)
+    first = [next(filter(None, column), "") for column in zip_longest(*body)]
+    return Layout(text, separator, header + 1, last + 1, ends[last], names, first, marked)
 
 
 def _describes(names: list[str], below: Rows, key: str | None) -> bool:

@@ -59,6 +59,8 @@ class TableFile:
         names = source.names if isinstance(source, Layout) else source.columns
         self.names = [unicodedata.normalize("NFC", str(name).strip()) for name in names]
         self._source = source
+        self._words: Columns = {}
+        self._rows = np.arange(0)
         self._decimal_comma = isinstance(source, Layout) and source.decimal_comma
 
     def read(self, positions: list[int]) -> pd.DataFrame:
@@ -93,9 +95,14 @@ class TableFile:
     def _columns(self, positions: list[int], numeric: list[int]) -> tuple[Columns, np.ndarray]:
         """Return the columns, as floats where no one needs their text, and the rows' numbers."""
         source, floats = self._source, set(numeric).difference(positions)
+        if not numeric and self._words.keys() >= set(positions):
+            return {position: self._words[position] for position in positions}, self._rows
         if isinstance(source, Layout):
             with _explained(self.path):
-                return _parse(self.path, source, [*positions, *numeric], floats)
+                columns, self._rows = _parse(self.path, source, [*positions, *numeric], floats)
+            if numeric:  # their text is asked for next, if it is not all numbers
+                self._words = {k: cells for k, cells in columns.items() if cells.type != FLOAT}
+            return columns, self._rows
         columns = {
             position: pa.chunked_array([pa.array(column)])
             if position in floats and column.dtype == np.float64
@@ -212,7 +219,7 @@ def _parse(
 
     names = [str(position) for position in range(len(layout.names))]
     wanted = [*dict.fromkeys([0, *positions])]
-    row_bytes = max(len(layout.separator.join(layout.first_row)), 8 * len(names))
+    row_bytes = max(len(layout.separator.join(layout.first_cells)), 8 * len(names))
     reading = pyarrow.csv.ReadOptions(
         use_threads=False,
         block_size=min(max(BLOCK_BYTES, BLOCK_ROWS * row_bytes), 1 << 28),
@@ -238,8 +245,8 @@ def _parse(
         )
         return pyarrow.csv.read_csv(pa.BufferReader(layout.text), reading, parsing, converting)
 
-    first = enumerate(layout.first_row if floats else ())
-    words = {position for position, cell in first if not _IS_FLOAT(cell)}
+    first = enumerate(layout.first_cells if floats else ())
+    words = {position for position, cell in first if not (cell and _IS_FLOAT(cell))}
     try:
         table = read(() if layout.decimal_comma else floats - words - {0})
     except pa.ArrowInvalid:

@@ -167,7 +167,12 @@ def _limits(spec: Spec) -> Sentences:
         yield f"a run had fewer than {spec['min_frames']:,} frames"
 
 
+def _freesurfer(spec: Spec) -> Sentences:
+    yield "A size of 0 counted as missing, except for structures that a brain may lack."
+
+
 _HOW: dict[str, Callable[[Spec], Sentences]] = {
+    "freesurfer": _freesurfer,
     "connectivity": _connectivity,
     "task": _task,
     "diffusion": _diffusion,
