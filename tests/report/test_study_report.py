@@ -55,14 +55,24 @@ def test_the_effect_is_the_partial_correlation_of_the_same_people(report, people
     assert verdict["effect"].item() == pytest.approx(left["score"].corr(left["tiv"]))
 
 
+def t_test(a, b, column):
+    """SciPy's t over the root of the families' design effect, and its p."""
+    both = pd.concat([a.assign(first=1), b.assign(first=0)], ignore_index=True)
+    products = (both[[column, "first"]] - both[[column, "first"]].mean()).prod(axis=1)
+    sums = (products - products.mean()).groupby(both["family"]).sum()
+    effect = max(sums @ sums / (len(both) * products.var(ddof=0)), 1)
+    t = stats.ttest_ind(a[column], b[column]).statistic / effect**0.5
+    return t, 2 * stats.t.sf(abs(t), min(len(both) - 2, len(sums) - 1))
+
+
 def test_subgroups_of_one_class_are_compared_as_scipy_does(report, people):
     rows = predictions(report, people, "plain", "a")
     tests = table(report, "subgroup_tests")
     assert len(tests) == 6
     for test in tests.itertuples():
         within = rows[rows["sex"] == test.within]
-        a, b = (within["probability"][within["group"] == level] for level in (test.a, test.b))
-        assert (test.statistic, test.p) == pytest.approx(stats.ttest_ind(a, b))
+        a, b = (within[within["group"] == level] for level in (test.a, test.b))
+        assert (test.statistic, test.p) == pytest.approx(t_test(a, b, "probability"))
     assert set(tests["n_needed"]) == {64}
 
 
@@ -71,7 +81,7 @@ def test_demographics_and_balance_agree_with_the_cohorts(report, people):
     train, test = (members.query(f"cohort == 'pool' and role == '{r}'") for r in ("train", "test"))
     age = table(report, "demographics").query("column == 'age'").iloc[0]
     assert (age["mean_a"], age["sd_b"]) == pytest.approx((train["age"].mean(), test["age"].std()))
-    assert age["p"] == pytest.approx(stats.ttest_ind(train["age"], test["age"]).pvalue)
+    assert age["p"] == pytest.approx(t_test(train, test, "age")[1])
     matched = read_table(report.parent / "match" / "balance.tsv").iloc[0]
     shown = table(report, "balance").query("column == 'age'")["smd"]
     # Matching leaves out only two men, whose ages the means before it would give away.

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from scipy.stats import pearsonr
+from scipy.stats import pearsonr, t
 from sklearn.metrics import roc_auc_score
 
 from confrun.cli import demo
@@ -156,8 +156,13 @@ def test_hcp_sets_age_against_strength(hcp):
     ]
     people = pd.concat(tables, axis=1).loc[hcp.table("match/members")["participant_id"].astype(int)]
     row = hcp.table("report/tables/correlations", side="all", confound="Age_in_Yrs").iloc[0]
-    expected = pearsonr(people["Age_in_Yrs"], people["Strength_Unadj"])
-    np.testing.assert_allclose([row["r"], row["p"]], expected)
+    both = people[["Age_in_Yrs", "Strength_Unadj"]]
+    r, products = pearsonr(*both.to_numpy().T).statistic, (both - both.mean()).prod(axis=1)
+    sums = (products - products.mean()).groupby(people["Family_ID"]).sum()
+    effect = max(sums @ sums / (len(both) * products.var(ddof=0)), 1)
+    statistic = abs(r) * np.sqrt((len(both) - 2) / (1 - r**2) / effect)
+    p = 2 * t.sf(statistic, min(len(both) - 2, len(sums) - 1))
+    np.testing.assert_allclose([row["r"], row["p"]], [r, p])
 
 
 def test_a_second_demo_keeps_the_users_edits(finished, hcp):
