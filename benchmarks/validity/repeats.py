@@ -62,6 +62,15 @@ def rare(stream: np.random.Generator, index: int) -> dict[str, bool]:
     return dict(zip(p["metric"], p["p"] <= 0.05, strict=True)) | {"predicts": predicts}
 
 
+def random_splits(stream: np.random.Generator, index: int) -> dict[str, bool]:
+    """Noise, in splits that hold some people out often and others never."""
+    keys: dict[str, Any] = {"steps": [], "parameters": {"alpha": 0.1}, "seed": index}
+    split = ShuffleSplit(10, test_size=0.25, random_state=index)
+    result = analyse(stream.normal(size=(80, 5)), table(y=stream.normal(size=80)), split, **keys)
+    p = result.permute(draws=19, nulls=["chance"], bootstraps=0).table("pvalues")
+    return dict(zip(p["metric"], p["p"] <= 0.05, strict=True))
+
+
 def majority(stream: np.random.Generator, index: int) -> dict[str, bool]:
     """A model that all but calls its training set's larger class suffers from unequal folds."""
     people, model = table(y=np.arange(60) % 2 == 0), LogisticRegression(C=0.003)
@@ -141,6 +150,12 @@ DESIGNS = [
         "80",
         partial(useless, split=ShuffleSplit(10, test_size=0.25, random_state=0)),
         _USELESS,
+    ),
+    Design(
+        "10 repeats: noise alone, random splits",
+        "80",
+        random_splits,
+        dict.fromkeys(("r", "r2"), FALSE_POSITIVES),
     ),
     Design(
         "10 repeats: an estimator that calls the majority",
