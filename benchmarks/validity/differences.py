@@ -14,15 +14,16 @@ from confrun.inference.compare import compare_models
 from confrun.inference.fits import people_of
 
 FRESH = 10_000
-WIDTH = 10
+PEOPLE, WIDTH = 400, 10
 
 
 def plain_and_remedied(
-    key: str, n: int, sites: int, carried: float, stream: np.random.Generator, index: int
+    key: str, sites: int, carried: float, linked: bool, stream: np.random.Generator, index: int
 ) -> dict[str, float]:
-    """A number goes with the target, which gives its effect a sign. Sites do not."""
+    """Only a `linked` confound goes with the target, and so has an effect with a sign."""
+    n = PEOPLE
     value = stream.normal(size=n + FRESH)
-    y = stream.normal(size=n + FRESH) + (0 if sites else 0.5 * value)
+    y = stream.normal(size=n + FRESH) + 0.5 * linked * value
     confound = value
     if sites:
         site, means = stream.integers(sites, size=n + FRESH), stream.normal(size=sites)
@@ -40,10 +41,12 @@ def plain_and_remedied(
         final = confrun.Model(**keys).fit(features[:n], y[:n], covariates=table[:n])
         score = final.predict(features[n:], covariates=table[n:])
         slope = np.linalg.lstsq(np.c_[value[n:], y[n:], np.ones(FRESH)], score)[0][0]
-        sign = 1 if sites else np.sign(slope)
+        sign = np.sign(slope) if linked else 1
         true[name] = sign * effect(score, y[n:], (site if sites else value)[n:])
     rows = compare_models(people_of(fit.experiment, CV, held), models, draws=19, seed=index)
-    row, truth = rows.set_index("measure").loc["effect"], true["plain"] - true["remedied"]
+    row = rows.set_index("measure").loc["effect"]
+    signs = (1, 1) if linked else np.copysign(1, [row["value_a"], row["value_b"]])  # a chance link
+    truth = signs[0] * true["plain"] - signs[1] * true["remedied"]
     return {
         "covered": row["ci_low"] <= truth <= row["ci_high"],
         "error": row["difference"] - truth,
@@ -54,19 +57,20 @@ def plain_and_remedied(
 DESIGNS = [
     Design(
         f"Effect without and with `{key}`, {f'{sites} sites' if sites else 'a number'}"
+        + ("" if sites or linked else " apart from the target")
         + ("" if carried else " that the features lack"),
-        "400",
-        partial(plain_and_remedied, key, 400, sites, carried),
+        str(PEOPLE),
+        partial(plain_and_remedied, key, sites, carried, linked),
         {"covered": COVERAGE, "error": Target(form=".3f"), "differs": SHARE},
         500,
     )
-    for key, sites, carried in [
-        ("correct_for", 0, 0.5),
-        ("adjust_for", 0, 0.5),
-        ("adjust_for", 0, 0),
-        ("correct_for", 20, 0.5),
-        ("adjust_for", 20, 0.5),
-        ("batch", 5, 0),
-        ("adjust_for", 3, 0.5),
+    for key, sites, carried, linked in [
+        ("correct_for", 0, 0.5, True),
+        ("adjust_for", 0, 0.5, True),
+        ("adjust_for", 0, 0, True),
+        ("correct_for", 0, 0.5, False),
+        ("adjust_for", 3, 0.5, False),
+        ("adjust_for", 20, 0.5, False),
+        ("batch", 5, 0, False),
     ]
 ]

@@ -168,6 +168,15 @@ class Association:
             )
         return float(effect), min(effect, *ends), max(effect, *ends)
 
+    @property
+    def hidden_variance(self) -> float:
+        """What the remedy's error adds to the variance of a difference from another model's effect.
+
+        The remedy takes out these people's chance association, which the other model's effect
+        shows. So along a signed term the two cancel, but not in a size.
+        """
+        return 0.0 if self._is_straight else min(self.hidden, 1) / self.effective_n
+
     def _estimate(self, r: np.ndarray | float) -> np.ndarray:
         return self._effect(self._unchosen(r), self.remedy_error if self.hidden else 0)
 

@@ -27,6 +27,8 @@ class _Estimate(NamedTuple):
     value: float = np.nan
     resampled: np.ndarray = np.empty(0)
     reason: str = ""
+    hidden: float = 0.0
+    """The variance that a remedy adds, and that no resample shows."""
 
 
 _Measures = dict[tuple[str, str | None], _Estimate]
@@ -61,7 +63,9 @@ def compare_models(
         for model, confound in product(models, people.columns):
             test = for_final_model(some, partial[model, confound], models[model].remedy_df)
             found[model]["effect", confound] = (
-                _estimates(some, test.sized.effects, seed)[0]
+                _estimates(some, test.sized.effects, seed)[0]._replace(
+                    hidden=test.sized.hidden_variance
+                )
                 if test.sized
                 else _Estimate(reason=test.reason)
             )
@@ -166,6 +170,7 @@ def _difference(people: People, repeats: list[tuple[_Estimate, _Estimate]]) -> _
     unlike = len({np.sort(a.resampled - b.resampled).round(10).tobytes() for a, b in known})
     if unlike > 1:  # other folds measure the same people's variance anew (Satterthwaite)
         df = max(df, 1 / (1 / (unlike * df) + 1 / max(people.clusters.max(), 1)))
+    variance += np.mean([a.hidden + b.hidden for a, b in known])
     if variance == 0:
         return row | {"reason": "the difference is the same in every resample"}
     error = np.sqrt(variance)

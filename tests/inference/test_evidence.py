@@ -198,6 +198,20 @@ def test_difference_in_bias_is_that_of_the_verdicts_effects():
     assert row["ci_low"] > 0.5 and row["p"] < 0.001
 
 
+@pytest.mark.parametrize("linked", [True, False])
+def test_a_remedys_hidden_error_widens_only_a_difference_of_unsigned_effects(linked):
+    y, confound, noise = np.random.default_rng(1).normal(size=(3, 200))
+    people = People(y, pd.DataFrame({"c": confound + linked * y}), folds=np.arange(200) % 5)
+
+    def variance(**keys):
+        models = {"a": Scores(y + noise + confound), "b": Scores(y + noise, **keys)}
+        row = compare_models(people, models, draws=19).iloc[-1]
+        return ((row["ci_high"] - row["difference"]) / stats.t.ppf(0.975, 4)) ** 2
+
+    added = variance(remedy_df={"c": 1}) - variance()
+    assert added == pytest.approx(0 if linked else 1 / 200, rel=0.1)
+
+
 def test_descriptive_tests_equal_scipy():
     a, b = Y[:70], Y[70:] + 0.3
     found, expected = describe.t_test(np.append(a, np.nan), b), stats.ttest_ind(a, b)
