@@ -1,9 +1,9 @@
 """Rough time, memory and disk for each stage, from counts of the operations that dominate it.
 
-The rates are those of one recent core. They tell seconds from minutes from hours, and no more.
+The rates are those of one recent core, and are meant to hold within a factor of two.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from math import ceil, prod
@@ -28,10 +28,10 @@ KERNEL = 1.5e-8  # for each pair of people in one SVM fit
 ESTIMATOR = 1e-6  # for each value in one fit of another scikit-learn estimator
 SCREEN = 1e-11  # for each value in one fold of one CPM draw
 CALL = 2e-3  # the fixed part of any fit
-PAGE = 0.5  # the tests and figures of one model on one cohort
+REPORT, PAGE = 4.0, 0.75  # for any report; for the tests and figures of one model on one cohort
 DEFAULT_GRID = {"ridge": 15, "logistic": 11, "svm": 49}
 SOLVER_PRODUCTS = {"ridge": 0.5, "logistic": 4}  # passes over the basis for each penalty
-SOLVER_CALL = {"ridge": CALL / 10, "logistic": CALL}  # for each penalty, once for a chunk of draws
+SOLVER_CALL = {"ridge": CALL / 10, "logistic": CALL / 2}  # for each penalty and chunk of draws
 
 
 class Cost(NamedTuple):
@@ -66,6 +66,8 @@ def analyses(
     pages, seen = 0.0, set[object]()
     targets = Counter(analysis_name(experiment.name) for experiment in experiments)
 
+    base = PROCESS_BYTES + _mapped(experiments, sizes)
+
     def add(name: str, cost: Cost) -> None:
         seconds, memory, disk = costs.get(name, (0, 0, 0))
         costs[name] = Cost(seconds + cost.seconds, max(memory, cost.memory), disk + cost.disk)
@@ -81,7 +83,7 @@ def analyses(
         new, seen = ids not in seen, seen | {ids}
         fit = Cost(
             sum(new * (model.bases + model.fits * CALL) + model.draw for model in models) / workers,
-            PROCESS_BYTES + max(model.memory(workers) for model in models),
+            base + max(model.memory(workers) for model in models),
             sum(new * model.disk for model in models),
         )
         curve = experiment.analysis.learning_curve  # its subsamples add up to 1.6 training sets
@@ -90,7 +92,7 @@ def analyses(
         looks = study.permute.looks(study.report.alpha, targets[name])
         permute = Cost(
             sum(model.nulls(study, looks, jobs) + model.weights(study) / jobs for model in models),
-            PROCESS_BYTES + max(model.memory(jobs) for model in models) + jobs * draws_bytes,
+            base + max(model.memory(jobs) for model in models) + jobs * draws_bytes,
             sum(150 * model.size.features + 200 * looks[-1] for model in models),
         )
         add(f"permute/{name}", permute)
@@ -99,7 +101,16 @@ def analyses(
         people = len(experiment.dataset.people) * experiment.analysis.repeats
         page = PAGE / 4 if experiment.joint else PAGE
         pages += len(experiment.model_names) * (cohorts * page + tests * people * CELL)
-    return costs | {"report": Cost(1.5 + pages / jobs, PROCESS_BYTES + jobs * WORKER_BYTES, 5e6)}
+    return costs | {"report": Cost(REPORT + pages / jobs, base + jobs * 2 * WORKER_BYTES, 5e6)}
+
+
+def _mapped(experiments: Sequence["Experiment"], sizes: Mapping[str, Size]) -> int:
+    """Return the bytes of all features that are modelled, which stay mapped once they are read."""
+    people = defaultdict[str, set[str]](set)
+    for experiment in experiments:
+        for name in experiment.dataset.features:
+            people[name].update(experiment.dataset.people.index)
+    return sum(len(ids) * sizes[name].row_bytes for name, ids in people.items())
 
 
 class _Model:
@@ -110,9 +121,10 @@ class _Model:
         analysis, search = experiment.analysis, experiment.recipe.search
         self.name = analysis.model_for(experiment.target.classes)
         self.people = len(experiment.dataset.train.rows)
-        self.rank = min(self.people, size.features)
         splits = experiment.splits
-        self.folds = sum(len(split.folds) for split in splits)
+        trained = [len(fold.train) for split in splits for fold in split.folds]
+        self.folds, self.rows = len(trained), sum(trained) / len(trained)  # of the average fold
+        self.rank = min(self.rows, size.features)
         grid = (
             prod(map(len, search.space.values()))
             if search.space
@@ -125,15 +137,16 @@ class _Model:
     @property
     def bases(self) -> float:
         """The steps and the decomposition of every fold."""
-        rank = 0.8 * self.rank
-        one_pass = 0.8 * self.people * self.size.features * (CELL + rank * PRODUCT)
+        wide = self.size.features >= 20 * self.rows  # a symmetric product, in single precision
+        each = CELL / 2 + self.rank * PRODUCT / (4 if wide else 1)
+        one_pass = 1.25 * self.rows * self.size.features * each  # with the held-out rows
         passes = 1 if self.experiment.recipe.preparation.only_rotates else self.folds
-        return passes * one_pass + self.folds * (EIGEN * rank**3 + self._tangent)
+        return passes * one_pass + self.folds * (EIGEN * self.rank**3 + self._tangent)
 
     @property
     def _tangent(self) -> float:
         """One fold's reference and edges."""
-        people, size, regions = 0.8 * self.people, self.size, (2 * self.size.features) ** 0.5
+        people, size, regions = self.rows, self.size, (2 * self.size.features) ** 0.5
         return people * size.row_bytes / 8 * regions * TANGENT * (size.measure == "tangent")
 
     @property
@@ -148,7 +161,7 @@ class _Model:
 
     @property
     def _one_fit(self) -> float:
-        people = 0.8 * self.people
+        people = self.rows
         if self.name in SOLVER_PRODUCTS:
             return people * SOLVER_PRODUCTS[self.name] * self._per_person
         if self.name == "svm":
@@ -182,12 +195,12 @@ class _Model:
         if not (self.experiment.recipe.learner.linear and study.permute.resamples):
             return 0
         draws = study.permute.resamples * 40 * self.people * self._per_person
-        return draws + 4 * self.people * self.size.features * (CELL + self.rank * PRODUCT)
+        return draws + self.people * self.size.features * (CELL + self.rank * PRODUCT)
 
     def memory(self, workers: int) -> float:
-        """The mapped features, which workers share, and each worker's bases or kernels."""
+        """Each worker's bases or kernels."""
         held = self.people * (self.people if self.name == "svm" else self.rank)
-        return self.people * self.size.row_bytes + workers * (WORKER_BYTES + 8 * 6 * held)
+        return workers * (WORKER_BYTES + 8 * 6 * held)
 
     @property
     def disk(self) -> float:
@@ -200,9 +213,9 @@ class _SelectingModel(_Model):
 
     def __init__(self, experiment: "Experiment", size: Size) -> None:
         super().__init__(experiment, size)
-        self.select, self.cells = experiment.analysis.select, 0.8 * self.people * size.features
+        self.select, self.cells = experiment.analysis.select, self.rows * size.features
         self.kept = selected_count(self.select, size.features) if self.select else 0
-        self.rank, self.classes = min(self.people, self.kept), experiment.target.n_scores
+        self.rank, self.classes = min(self.rows, self.kept), experiment.target.n_scores
         self.stepped = bool(experiment.analysis.ordered_steps) or size.measure == "tangent"
 
     @property
@@ -219,8 +232,8 @@ class _SelectingModel(_Model):
     @property
     def _selection(self) -> float:
         """Ranking the features for one draw, and decomposing those that are kept."""
-        rank, ranking = 0.8 * self.rank, self.cells * PRODUCT + self.size.features * CELL
-        gram = 0.8 * self.people * self.kept * (CELL + rank * PRODUCT) / 2
+        rank, ranking = self.rank, self.cells * PRODUCT + self.size.features * CELL
+        gram = self.rows * self.kept * (CELL + rank * PRODUCT) / 2
         return CALL / 4 + self.classes * ranking + gram + EIGEN * rank**3
 
     @property
