@@ -33,11 +33,11 @@ class Difference(NamedTuple):
 def inflation(products: np.ndarray, units: np.ndarray, within: np.ndarray | None = None) -> float:
     """Return the design effect, at least 1, of the sums of `products` (n, k) over `units` (n,).
 
-    It is against independent rows, or against the smaller units `within` them.
+    It is against independent rows, or against the smaller units `within` them. The sums are taken
+    about 0, as under the null: about their own mean, a few families' would vary too little.
     """
-    products, n = products - products.mean(axis=0), len(products)
     parts = products if within is None else group_sums(products, within)
-    whole = np.sum(group_sums(products, codes(n, units)) ** 2)
+    whole = np.sum(group_sums(products, codes(len(units), units)) ** 2)
     return max(1.0, float(whole) / max(float(np.sum(parts**2)), 1e-300))
 
 

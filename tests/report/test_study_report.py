@@ -59,8 +59,8 @@ def t_test(a, b, column):
     """SciPy's t over the root of the families' design effect, and its p."""
     both = pd.concat([a.assign(first=1), b.assign(first=0)], ignore_index=True)
     products = (both[[column, "first"]] - both[[column, "first"]].mean()).prod(axis=1)
-    sums = (products - products.mean()).groupby(both["family"]).sum()
-    effect = max(sums @ sums / (len(both) * products.var(ddof=0)), 1)
+    sums = products.groupby(both["family"]).sum()
+    effect = max(sums @ sums / (products @ products), 1)
     t = stats.ttest_ind(a[column], b[column]).statistic / effect**0.5
     return t, 2 * stats.t.sf(abs(t), min(len(both) - 2, len(sums) - 1))
 

@@ -158,8 +158,8 @@ def test_hcp_sets_age_against_strength(hcp):
     row = hcp.table("report/tables/correlations", side="all", confound="Age_in_Yrs").iloc[0]
     both = people[["Age_in_Yrs", "Strength_Unadj"]]
     r, products = pearsonr(*both.to_numpy().T).statistic, (both - both.mean()).prod(axis=1)
-    sums = (products - products.mean()).groupby(people["Family_ID"]).sum()
-    effect = max(sums @ sums / (len(both) * products.var(ddof=0)), 1)
+    sums = products.groupby(people["Family_ID"]).sum()
+    effect = max(sums @ sums / (products @ products), 1)
     statistic = abs(r) * np.sqrt((len(both) - 2) / (1 - r**2) / effect)
     p = 2 * t.sf(statistic, min(len(both) - 2, len(sums) - 1))
     np.testing.assert_allclose([row["r"], row["p"]], [r, p])
