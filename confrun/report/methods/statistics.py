@@ -40,6 +40,8 @@ def inference(findings: Findings) -> Sentences:
             "Under cross-validation they were widened, since the folds share training data "
             "(Bates et al. 2024)."
         )
+    if (metrics["metric"] == "rmse").any():
+        yield "The upper limits of RMSE and MAE allowed for the skewness of the target."
     if findings.has("repeats"):
         yield (
             "Repeats share their participants, so performance over all repeats was given the "
@@ -307,8 +309,9 @@ def interpretation(findings: Findings) -> Sentences:
         "bootstrap samples, with preprocessing and hyperparameters fixed (Weber et al. 2022). Each "
         f"feature's own association with the training target was tested by {ASSOCIATION_DRAWS:,} "
         "permutations that preserved the target's link to any removed confounds, against the "
-        f"pooled standardised null of all features, at a false discovery rate of {FDR:g} "
-        "(Benjamini and Hochberg 1995)."
+        "pooled standardised null of all features, and by a Welch-type test for unequal variances; "
+        f"the larger p was taken, at a false discovery rate of {FDR:g} (Benjamini and Hochberg "
+        "1995)."
     )
     if any(model.adjusted for model in findings.analyses.values()):
         yield "The weights of an adjusted model were those before the adjustment."

@@ -79,7 +79,8 @@ def _leakage(findings: Findings, rows: pd.DataFrame) -> Blocks:
     yield PageTable(
         "Leakage check of the corrected or harmonised models. Each was refitted on features that "
         "were shuffled across people, and should then be neither above nor below chance. It "
-        f"fails if it is clearly off, at p ≤ {rows['alpha'].iloc[0]:g}.",
+        f"fails if it is clearly off, at p ≤ {rows['alpha'].iloc[0]:g}: on average, or by "
+        "scattering as far as the model's own result.",
         wording.scored_columns(findings, rows),
         {
             "With shuffled features": [
