@@ -1,4 +1,4 @@
-"""`confrun demo`, and through it both shipped configs, on studies smaller than its own."""
+"""`confrun demo` as it is, and through `--papers` both shipped configs, on smaller studies."""
 
 import re
 from dataclasses import replace
@@ -68,9 +68,7 @@ def test_many_models_are_counted_for_each_analysis(finished, hcp):
     assert line.split()[1:4] == [str(models["predicts"].sum()), "of", "6"]
 
 
-def test_the_demo_ends_with_a_bias_and_its_cure(cli, tmp_path, monkeypatch):
-    coarse = replace(demo.REMEDIES, simulate=partial(demo.REMEDIES.simulate, **COARSE))
-    monkeypatch.setattr(demo, "REMEDIES", coarse)
+def test_the_demo_ends_with_a_bias_and_its_cure(cli, tmp_path):
     status, output = cli("demo", tmp_path, "--jobs", 1)
     lines = [line for line in output.splitlines() if ": done in " not in line]
     assert status == 0 and len(lines) <= 15
