@@ -77,7 +77,7 @@ FORMATS: dict[str, dict[str, Any]] = {
     "png": {"dpi": 300, "pil_kwargs": {"compress_level": 1}},
 }
 UNUSED = ("GDEF", "GPOS", "GSUB", "MATH", "kern")
-"""A font's tables for laying out text, which in a PDF is laid out already. Matplotlib has no setting
+"""A font's tables for laying out text, which a PDF never reads. Matplotlib cannot be told
 to drop them, and cutting them down to a figure's letters takes a third of its time."""
 
 
