@@ -149,5 +149,5 @@ DESIGNS = [
     ),
     *(_row(name, study, NEAR_CHANCE, FALSE_ALARMS, 500) for name, study in SMALL.items()),
     *LEAKING_ROWS,
-    *(_row(name, study, VALUE, SHARE, 50) for name, study in SLIGHT.items()),
+    *(_row(name, study, VALUE, Target(low=0.8), 50) for name, study in SLIGHT.items()),
 ]

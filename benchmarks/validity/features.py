@@ -107,7 +107,7 @@ DESIGNS = [
     SPARSE,
     FAMILIES,
     VARIABLE,
-    _row("noise, 12 erratic patients", Study(0, "erratic", size=SMALL), ANY_FOUND, 500),
+    _row("noise, 12 erratic patients", Study(0, "erratic", size=SMALL), ANY_FOUND, 1000),
     _row("80 carry the classes, sparse", Study(kind="sparse"), DESCRIBED, 100),
     _row("80 carry the classes, patients more variable", Study(kind="variable"), DESCRIBED, 100),
     _row("noise, corrected", Study(0, "corrected", size=SMALL), ANY_FOUND, 500),

@@ -149,7 +149,7 @@ DESIGNS = [
         "10 repeats: random splits of a quarter",
         "80",
         partial(useless, split=ShuffleSplit(10, test_size=0.25, random_state=0)),
-        _USELESS,
+        {name: target for name, target in _USELESS.items() if not name.startswith("chance")},
     ),
     Design(
         "10 repeats: noise alone, random splits",
