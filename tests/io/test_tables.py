@@ -7,7 +7,7 @@ import pyreadstat
 import pytest
 
 from confrun.io.tables.cells import to_levels, to_numbers
-from confrun.io.tables.reader import find_column, read_table
+from confrun.io.tables.reader import TableFile, find_column, read_table
 
 CLEAN = "id,sex,age\n007,F,23.5\n010,M,61\nsub-3,F,n/a\n"
 SAME = {
@@ -175,3 +175,12 @@ def test_a_quoted_line_break_is_read_where_a_block_ends(tmp_path, monkeypatch):
     monkeypatch.setattr("confrun.io.tables.reader.BLOCK_ROWS", 1)
     (tmp_path / "t.csv").write_text("id,note\n" + "".join(f's{i},"a\nb"\n' for i in range(100)))
     assert read_table(tmp_path / "t.csv", "id")["note"].tolist() == ["a\nb"] * 100
+
+
+def test_numbers_are_kept_where_later_rows_are_shorter_than_the_first(tmp_path, monkeypatch):
+    monkeypatch.setattr("confrun.io.tables.reader.BLOCK_BYTES", 200)
+    monkeypatch.setattr("confrun.io.tables.reader.BLOCK_ROWS", 1)
+    rows = (f"s{i},{i}{'.' + '0' * 40 if i < 20 else ''}\n" for i in range(300))
+    (tmp_path / "t.csv").write_text("id,x\n" + "".join(rows))
+    numbers = TableFile(tmp_path / "t.csv", "id").read_with_numbers([0], [1])[1]
+    assert numbers.tolist() == [[*range(300)]]

@@ -3,10 +3,11 @@
 import csv
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,17 @@ SCAN_BYTES = 1 << 18
 _IS_FLOAT = re.compile("|".join([NUMBER, "(?i:nan)", *map(re.escape, NULLS)])).fullmatch
 
 Columns = dict[int, pa.ChunkedArray]
+
+
+class Parsed(NamedTuple):
+    """Columns of text by position, the numeric ones (columns, rows), and the rows' numbers.
+
+    A numeric column that is among the `text` is not filled in yet.
+    """
+
+    text: Columns
+    numbers: np.ndarray
+    rows: np.ndarray
 
 
 class TableFile:
@@ -74,43 +86,42 @@ class TableFile:
         self, positions: list[int], numeric: list[int]
     ) -> tuple[pd.DataFrame, np.ndarray]:
         """Return what `read` does, and the `numeric` columns as `parsed` would, (columns, rows)."""
-        columns, rows = self._columns(positions, numeric)
-        for position, cells in columns.items():
-            if cells.type != FLOAT and (self._decimal_comma or not _is_plain(cells)):
-                trimmed = pc.utf8_trim_whitespace(cells)
-                columns[position] = self._with_points(self.names[position], trimmed)
+        columns, numbers, rows = self._columns(positions, numeric)
         filled = np.zeros(len(rows), bool)
-        for position in (*positions, *numeric):
-            cells = columns[position]
-            held = cells.is_valid() if cells.type == FLOAT else pc.binary_length(cells)
-            filled |= held.to_numpy() > 0
-            if filled.all():
-                break
+        for position, cells in columns.items():
+            if self._decimal_comma or not _is_plain(cells):
+                trimmed = pc.utf8_trim_whitespace(cells)
+                columns[position] = cells = self._with_points(self.names[position], trimmed)
+            if not filled.all():
+                filled |= pc.binary_length(cells).to_numpy() > 0
+        for number, position in enumerate(numeric):
+            if position in columns:
+                numbers[number] = parsed_text(columns[position])
+        filled[~filled] = ~np.isnan(numbers[:, ~filled]).all(axis=0)
         text = (ArrowStringArray(columns[position], dtype=TEXT) for position in positions)
         frame = pd.DataFrame(dict(enumerate(text)), index=pd.Index(rows, name="row"), copy=False)
         frame.columns = pd.Index([self.names[position] for position in positions])
-        numbers = _matrix([columns[position] for position in numeric], len(rows))
         return (frame, numbers) if filled.all() else (frame[filled], numbers[:, filled])
 
-    def _columns(self, positions: list[int], numeric: list[int]) -> tuple[Columns, np.ndarray]:
-        """Return the columns, as floats where no one needs their text, and the rows' numbers."""
-        source, floats = self._source, set(numeric).difference(positions)
+    def _columns(self, positions: list[int], numeric: list[int]) -> Parsed:
+        source = self._source
+        if not isinstance(source, Layout):
+            columns, numbers = {}, np.empty((len(numeric), len(source)))
+            for number, position in enumerate([*numeric, *positions]):
+                column = source.iloc[:, position]
+                if number < len(numeric) and column.dtype == np.float64:
+                    numbers[number] = column.to_numpy()
+                else:
+                    columns[position] = as_text(column)
+            return Parsed(columns, numbers, np.arange(len(source)) + 1)
         if not numeric and self._words.keys() >= set(positions):
-            return {position: self._words[position] for position in positions}, self._rows
-        if isinstance(source, Layout):
-            with _explained(self.path):
-                columns, self._rows = _parse(self.path, source, [*positions, *numeric], floats)
-            if numeric:  # their text is asked for next, if it is not all numbers
-                self._words = {k: cells for k, cells in columns.items() if cells.type != FLOAT}
-            return columns, self._rows
-        columns = {
-            position: pa.chunked_array([pa.array(column)])
-            if position in floats and column.dtype == np.float64
-            else as_text(column)
-            for position in (*positions, *numeric)
-            for column in [source.iloc[:, position]]
-        }
-        return columns, np.arange(len(source)) + 1
+            columns = {position: self._words[position] for position in positions}
+            return Parsed(columns, np.empty((0, len(self._rows))), self._rows)
+        with _explained(self.path):
+            found = _parse(self.path, source, positions, numeric)
+        if numeric:  # their text is asked for next, if it is not all numbers
+            self._words, self._rows = dict(found.text), found.rows
+        return found
 
     def _with_points(self, name: str, cells: pa.ChunkedArray) -> pa.ChunkedArray:
         """Replace decimal commas. A `1,234` that may be a thousand stays, and so is no number."""
@@ -201,13 +212,8 @@ def _has_broken_cells(path: Path, layout: Layout) -> bool:
     return bool(taken)
 
 
-def _parse(
-    path: Path, layout: Layout, positions: list[int], floats: set[int]
-) -> tuple[Columns, np.ndarray]:
-    """Return the cells below the header, and the row number of each row.
-
-    Arrow makes numbers of the `floats` at twice the speed if it need not keep their text.
-    """
+def _parse(path: Path, layout: Layout, positions: list[int], numeric: list[int]) -> Parsed:
+    """Return the cells below the header. Numbers take half the time if their text is not kept."""
     skipped: list[int] = []
     ragged: list[pyarrow.csv.InvalidRow] = []
 
@@ -218,7 +224,6 @@ def _parse(
         return "skip"
 
     names = [str(position) for position in range(len(layout.names))]
-    wanted = [*dict.fromkeys([0, *positions])]
     row_bytes = max(len(layout.separator.join(layout.first_cells)), 8 * len(names))
     reading = pyarrow.csv.ReadOptions(
         use_threads=False,
@@ -233,43 +238,58 @@ def _parse(
         invalid_row_handler=uneven,
     )
 
-    def read(floats: Collection[int]) -> pa.Table:
+    def read(floats: Collection[int]) -> tuple[Columns, np.ndarray]:
         del skipped[:], ragged[:]
-        text = pa.large_string()
-        types = {names[position]: FLOAT if position in floats else text for position in wanted}
+        text = [k for k in dict.fromkeys([0, *positions, *numeric]) if k not in floats]
+        places = [number for number, position in enumerate(numeric) if position in floats]
+        types = dict.fromkeys((names[position] for position in text), pa.large_string())
+        types |= {names[numeric[number]]: FLOAT for number in places}
         converting = pyarrow.csv.ConvertOptions(
-            check_utf8=False,
-            column_types=types,
-            include_columns=[*types],
-            null_values=NULLS,
+            check_utf8=False, column_types=types, include_columns=[*types], null_values=NULLS
         )
-        return pyarrow.csv.read_csv(pa.BufferReader(layout.text), reading, parsing, converting)
+        batches = pyarrow.csv.open_csv(pa.BufferReader(layout.text), reading, parsing, converting)
+        blocks = len(layout.text) / reading.block_size
+        table, numbers = _gathered(batches, blocks, len(numeric), places)
+        return dict(zip(text, table.columns, strict=True)), numbers
 
-    first = enumerate(layout.first_cells if floats else ())
-    words = {position for position, cell in first if not (cell and _IS_FLOAT(cell))}
+    first = enumerate(layout.first_cells if numeric and not layout.decimal_comma else ())
+    floats = {position for position, cell in first if cell and _IS_FLOAT(cell)}
     try:
-        table = read(() if layout.decimal_comma else floats - words - {0})
+        columns, numbers = read(floats.difference([0, *positions]))
     except pa.ArrowInvalid:
-        table = read(())
+        columns, numbers = read(())
     if ragged:
         raise _ragged(path, layout, ragged)
-    rows = np.delete(np.arange(len(table) + len(skipped)), skipped) + layout.skipped_rows + 1
-    columns = dict(zip(wanted, table.columns, strict=True))
+    rows = np.delete(np.arange(len(columns[0]) + len(skipped)), skipped) + layout.skipped_rows + 1
     for position in dict.fromkeys([0, positions[0]]):
         _check_summaries(path, columns[position], rows)
-    if 0 not in positions:
+    if 0 not in positions and 0 not in numeric:
         del columns[0]
-    return columns, rows
+    return Parsed(columns, numbers, rows)
 
 
-def _matrix(columns: Sequence[pa.ChunkedArray], rows: int) -> np.ndarray:
-    """Return columns of floats or of text as numbers, (columns, rows)."""
-    floats = [cells if cells.type == FLOAT else pa.array(parsed_text(cells)) for cells in columns]
-    numbers, start = np.empty((len(columns), rows)), 0
-    for batch in pa.table(floats, [""] * len(floats)).to_batches():
-        block = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
-        numbers[:, start : (start := start + len(batch))] = block.T
-    return numbers
+def _gathered(
+    batches: pa.RecordBatchReader, blocks: float, width: int, places: list[int]
+) -> tuple[pa.Table, np.ndarray]:
+    """Return the batches' first columns, and a (width, rows) with their last ones at `places`.
+
+    Floats go there block by block, so that they are held once. The blocks so far say how many
+    rows to expect.
+    """
+    first = len(batches.schema) - len(places)
+    text, numbers, start = [], np.empty((width, 0)), 0
+    for done, batch in enumerate(batches, 1):
+        if (stop := start + len(batch)) > numbers.shape[1]:
+            held, numbers = numbers, np.empty((width, int(stop * max(1, 1.03 * blocks / done))))
+            numbers[:, :start] = held[:, :start]
+        text.append(batch.select(range(first)))
+        if places and len(batch):
+            floats = batch.select(range(first, batch.num_columns))
+            block = floats.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+            numbers[places, start:stop] = block.T
+        start = stop
+    schema = pa.schema(islice(batches.schema, first))
+    return pa.Table.from_batches(text, schema), numbers[:, :start]
 
 
 def _check_summaries(path: Path, cells: pa.ChunkedArray, rows: np.ndarray) -> None:
