@@ -198,13 +198,15 @@ def _uneven(features: np.ndarray, target: np.ndarray) -> np.ndarray:
     variance rises with its mean, and a lesion's is fixed by it. That part would go with the
     association, so it is left out.
     """
-    x, y, n = features - features.mean(axis=0), target - target.mean(), len(target)
+    y, n = target - target.mean(), len(target)
     y /= max(np.linalg.norm(y), 1e-300)
-    left = x - np.outer(y, y @ x)
+    mean, slope, weighted = np.array([np.full(n, 1 / n), y, y**2]) @ features
+    left = np.c_[np.ones(n), y] @ np.array([mean, slope])
+    np.subtract(features, left, out=left)
     squares = left * left
-    skew = np.einsum("ij,ij->j", squares, left) / np.maximum(squares.sum(axis=0), 1e-300)
-    variance = y**2 / np.maximum(1 - 1 / n - y**2, 1 / n) @ squares - skew * (y**2 @ x)
-    even = np.maximum(np.einsum("ij,ij->j", x, x) / n, 1e-300)
+    total, variance = np.array([np.ones(n), y**2 / np.maximum(1 - 1 / n - y**2, 1 / n)]) @ squares
+    variance -= np.einsum("ij,ij->j", squares, left) / np.maximum(total, 1e-300) * (weighted - mean)
+    even = np.maximum((total + slope**2) / n, 1e-300)
     return np.sqrt(np.maximum(variance / even, 1e-12))
 
 
