@@ -13,7 +13,7 @@ from benchmarks.ridge import kernel_path
 from benchmarks.simulated import shuffles
 
 CCCPM = ["torch==2.13.0", "cccpm==0.7.1"]
-FOLDS, SELECT_DRAWS = 10, 8
+FOLDS = 10
 
 
 def run(quick: bool) -> list[Row]:
@@ -24,21 +24,21 @@ def run(quick: bool) -> list[Row]:
     with scratch() as folder:
         np.savez(data := folder / "study.npz", x=x, y=y)
         cccpm = run_peer("cccpm", CCCPM, SCRIPTS / "cccpm_draws.py", data, few)
-    result = confrun.cross_validate(x, y, select="5%", steps=["scale"])
-    selected = cpu_seconds(lambda: result.permute(draws=SELECT_DRAWS, bootstraps=0))
-    size = f"{people:,} x {edges:,}"
-    work = f"{draws:,} draws of CPM, {size}"
+    work = f"{draws:,} draws of CPM, {people:,} x {edges:,}"
     return [
         Row(work, ours, "cccpm 0.7.1", cccpm * draws, extrapolated=True),
         Row(work, ours, "NumPy", numpy_cpm(x, y, few) * draws, extrapolated=True),
-        Row(
-            f"{SELECT_DRAWS} retuned draws of ridge with `select: 5%`, {size}",
-            selected,
-            "NumPy",
-            numpy_select(x, y, SELECT_DRAWS),
-            extrapolated=True,
-        ),
+        selection(x, y, 9 if quick else 99),
     ]
+
+
+def selection(x: np.ndarray, y: np.ndarray, draws: int) -> Row:
+    train = len(y) - len(y) // FOLDS
+    split = range(train), range(train, len(y))
+    result = confrun.cross_validate(x, y, cv=split, select="5%", steps=["scale"])
+    seconds = cpu_seconds(lambda: result.permute(draws=draws, refit=True, bootstraps=0))
+    work = f"{draws} retuned draws of ridge with `select: 5%`, one hold-out"
+    return Row(work, seconds, "NumPy", numpy_select(x, y, train, draws))
 
 
 def connectomes(people: int, edges: int) -> tuple[np.ndarray, np.ndarray]:
@@ -70,18 +70,18 @@ def numpy_cpm(x: np.ndarray, y: np.ndarray, draws: int) -> float:
     return seconds / draws
 
 
-def numpy_select(x: np.ndarray, y: np.ndarray, draws: int) -> float:
-    """Return the seconds of all the draws, from one outer fold's five inner folds, in float32."""
+def numpy_select(x: np.ndarray, y: np.ndarray, people: int, draws: int) -> float:
+    """Return the seconds of five inner folds of the first `people` and a final fit, in float32."""
     count, targets = x.shape[1] // 20, shuffles(y, draws).astype(np.float32)
     alphas, start = count * np.logspace(3, -4, 15, dtype=np.float32), time.process_time()
-    for train, test in KFold(5).split(y[: len(y) - len(y) // FOLDS]):
+    for train, test in [*KFold(5).split(y[:people]), np.split(np.arange(len(y)), [people])]:
         scaler = StandardScaler().fit(x[train])
         inside, held = (np.asfortranarray(scaler.transform(x[rows])) for rows in (train, test))
         centred = targets[train] - targets[train].mean(axis=0)
         for target, r in zip(centred.T, centred.T @ inside, strict=True):
             chosen = np.argpartition(np.abs(r), -count)[-count:]
             kernel_path(inside[:, chosen], held[:, chosen], target, alphas)
-    return (time.process_time() - start) * 6 / 5 * FOLDS
+    return time.process_time() - start
 
 
 def _unit(columns: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""How long `report` takes for 24 models with permutations and brains, and the page's size."""
+"""How long `report` takes for 12 models with permutations and brains, and the page's size."""
 
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ VOXEL_MM = 8
 
 def run(quick: bool) -> list[Figure]:
     """Fit two targets, with and without regression, from each set of maps and from their stack."""
-    people, sets = (60, 2) if quick else (200, 5)
+    people, sets = (60 if quick else 200), 2
     shared = {"confounds": ["tiv"], "stack": True, "outer_folds": 3}
     with scratch() as folder:
         study = {

@@ -1,4 +1,4 @@
-"""Time and peak memory of each stage as people and features grow, on simulated tables."""
+"""Time and peak memory of each stage as the people grow in number, on simulated tables."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from benchmarks.harness import CONFRUN, Figure, measured, scratch
 from confrun.phantom.tables import write_tables
 from confrun.pipeline.stages import STAGES
 
-SIZES = [(1_000, 200), (1_000, 2_000), (10_000, 200), (40_000, 200)]
+SIZES = [(1_000, 200), (10_000, 200), (40_000, 200)]
 DRAWS = 99
 
 
