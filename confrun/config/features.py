@@ -182,9 +182,9 @@ class TaskFeatures(Masked, Timed):
     """The Gaussian kernel's full width at half maximum, in mm."""
     high_pass: Annotated[float, Field(ge=10)] = 200.0
     """Drifts with a longer period than this, in seconds, are modelled out."""
-    slice_time_ref: Share = 0.0
-    """When a frame counts as acquired, as a share of the repetition time. Use 0.5 after
-    fMRIPrep's slice-timing correction."""
+    slice_time_ref: Share | None = None
+    """When a frame counts as acquired, as a share of the repetition time. Default: the
+    `StartTime` in the run's sidecar, which fMRIPrep writes after slice-timing correction, or 0."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

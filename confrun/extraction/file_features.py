@@ -94,7 +94,7 @@ def _faults(outcomes: Read) -> dict[str, InputError]:
 def _runs(source: Source, kept: Read) -> pd.DataFrame | None:
     """Which runs each person's features come from, and the repetition time that was used."""
     rows = [
-        (person, *_numbers(place), run.frames, *(run.timing or (None, None)))
+        (person, *_numbers(place), run.frames, *(run.timing or (None, None))[:2])
         for person, outcome in kept.items()
         for place, run in zip(run_paths(source.located.files[person]), outcome.runs, strict=True)
     ]

@@ -104,7 +104,8 @@ class _Rows:
         timings = [timing_of(entry, path) for path in paths] if isinstance(entry, Timed) else []
         # The contents already say what a header holds, so a sidecar counts only where it overrules.
         overruled = [(at, t.tr) for at, t in enumerate(timings) if t and t.source == "sidecar"]
-        parts = [place[1:] for place in files], contents, *overruled
+        shifted = [(at, "start", t.start) for at, t in enumerate(timings) if t and t.start]
+        parts = [place[1:] for place in files], contents, *overruled, *shifted
         keys = {name: fingerprint(recipe, *parts) for name, recipe in self.recipes.items()}
         row = self._row(files, keys)
 

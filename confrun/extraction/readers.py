@@ -38,7 +38,7 @@ from confrun.io.images.images import Image, read_surface
 from confrun.io.images.labels import read_atlas, read_labels
 from confrun.io.images.regions import map_means, run_means
 from confrun.io.images.space import Space, load_mask
-from confrun.io.images.timing import Timing, repetition_time
+from confrun.io.images.timing import Timing, repetition_time, start_time
 from confrun.io.images.voxels import Masker, check_overlap
 from confrun.settings.base import Place, folded
 
@@ -152,6 +152,8 @@ class Reader:
             read_as = next(iter(entry.patterns()))[0]
             return {"kind": "derive", "from": read_as, "column": entry.measure}
         recipe = entry.model_dump(mode="json", exclude={*_PATHS, *_NOT_IN_A_ROW, *_LIMITS})
+        if isinstance(entry, TaskFeatures):  # a sidecar's is in the person's own key
+            recipe["slice_time_ref"] = entry.slice_time_ref or 0.0
         if isinstance(entry, DiffusionFeatures):
             recipe |= {"grad_dev": bool(entry.grad_dev), "warp": bool(entry.warp)}
         if isinstance(entry, ConnectivityFeatures):
@@ -318,16 +320,22 @@ def _contrasts(entries: list[TaskFeatures], files: Files, mask: Space) -> list[R
             events = [e for name, path in paths.items() for e in read_fsl_events(path, name)]
             source = commonprefix(list(paths.values())) + ("*" if len(paths) > 1 else "")
         confounds = _confounds_of(entry, files, ("runs", number, "bold"), image.count)
-        runs.append(BoldRun(image, timing.tr, tuple(events), confounds, source))
+        start = entry.slice_time_ref or timing.start
+        runs.append(BoldRun(image, timing.tr, start, tuple(events), confounds, source))
     contrasts = [entry.contrast for entry in entries]
     masker = Masker(mask, entry.min_overlap, entry.max_missing)
-    model = TaskModel(masker, contrasts, entry.smoothing, entry.high_pass, entry.slice_time_ref)
+    model = TaskModel(masker, contrasts, entry.smoothing, entry.high_pass)
     return [_filled(*result) for result in model.read(runs)]
 
 
 def timing_of(entry: Timed, path: str) -> Timing | None:
     """None unless the features depend on the repetition time."""
-    return repetition_time(path, sidecar_of(path), entry.tr) if entry.needs_tr else None
+    if not entry.needs_tr:
+        return None
+    timing = repetition_time(path, sidecar := sidecar_of(path), entry.tr)
+    if isinstance(entry, TaskFeatures) and entry.slice_time_ref is None:
+        return timing._replace(start=start_time(sidecar, timing.tr))
+    return timing
 
 
 def _confounds_of(entry: Timed, files: Files, run: Place, frames: int) -> np.ndarray | None:

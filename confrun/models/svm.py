@@ -18,10 +18,9 @@ from confrun.preprocessing.basis import Basis, squared_distances
 MAX_SEARCH_STEPS_PER_PERSON = 300
 MAX_STEPS = 50_000_000
 
-_HARD_MARGINS: WeakKeyDictionary[Basis, dict[object, tuple[float, np.ndarray]]] = (
-    WeakKeyDictionary()
-)
-"""By target and gamma: the least C at which no dual coefficient is cut, and the scores."""
+_SOLVED: WeakKeyDictionary[Basis, dict[object, list[tuple[float, float, np.ndarray]]]]
+"""By target and gamma: ranges of C, each with the held-out scores that hold throughout it."""
+_SOLVED = WeakKeyDictionary()
 
 
 class Svm(OneByOne):
@@ -40,18 +39,19 @@ class Svm(OneByOne):
         self, basis: Basis, target: np.ndarray, values: dict[str, Any], exact: bool
     ) -> np.ndarray:
         """In a search, a solution that C does not bind serves every C that would not either."""
-        known = {} if exact else _HARD_MARGINS.setdefault(basis, {})
-        key = hash(target.tobytes()), values["gamma"]
-        if key in known and known[key][0] <= values["C"]:
-            return known[key][1]
+        known = {} if exact else _SOLVED.setdefault(basis, {})
+        fits = known.setdefault((hash(target.tobytes()), values["gamma"]), [])
+        for low, high, scores in fits:
+            if low <= values["C"] <= high:
+                return scores
         dual, intercept = _solve(basis, target, values, exact)
         pairs = np.abs(dual).reshape(len(dual), -1).max(axis=1)
         kernel = _kernel(basis.distances[1][:, pairs > 0], values["gamma"])
         scores = self._by_class(kernel @ dual[pairs > 0] + intercept)
         _, codes, counts = np.unique(target, return_inverse=True, return_counts=True)
         least = (pairs * counts[codes]).max() * len(counts) / len(target)
-        if least < 0.999 * values["C"] and np.isfinite(intercept).all():
-            known[key] = least, scores
+        free = least < 0.999 * values["C"] and np.isfinite(intercept).all()
+        fits.append((least, np.inf, scores) if free else (values["C"], values["C"], scores))
         return scores
 
     def export(self, basis: Basis, target: np.ndarray, values: dict[str, Any]) -> dict[str, Any]:

@@ -51,6 +51,21 @@ def test_a_task_takes_the_sidecars_time_too(lab, run):
     np.testing.assert_array_equal(values[0], values[1])
 
 
+def test_frames_are_timed_as_the_slice_timing_correction_left_them(lab, run):
+    lab.image("a.nii.gz", run, tr=2)
+    lab.text("events.tsv", "onset\tduration\ttrial_type\n10\t2\tgo\n60\t2\tgo\n")
+    runs = {"bold": "{id}.nii.gz", "events": "events.tsv"}
+    spec = {"kind": "task", "runs": runs, "contrast": "go", "mask": "atlas.nii"}
+    middle, start = (np.array(lab.one(**spec, slice_time_ref=s).values) for s in (0.45, 0))
+    assert not np.allclose(middle, start, rtol=0.05)
+    np.testing.assert_array_equal(lab.one(**spec).values, start)
+    lab.text("a.json", '{"SliceTimingCorrected": true, "StartTime": 0.9}')
+    np.testing.assert_array_equal(lab.one(**spec).values, middle)
+    np.testing.assert_array_equal(lab.one(**spec, slice_time_ref=0).values, start)
+    lab.text("a.json", '{"StartTime": 900}')
+    assert "StartTime is not a time in seconds" in lab.refusal(**spec)
+
+
 def test_no_one_is_excluded_for_want_of_a_repetition_time(lab, run):
     lab.image("a_bold.nii.gz", run, tr=2)
     lab.image("b_bold.nii.gz", run)

@@ -49,6 +49,7 @@ class BoldRun:
 
     image: Image
     tr: float
+    slice_time_ref: float
     events: tuple[Event, ...]
     confounds: np.ndarray | None
     source: str
@@ -98,7 +99,6 @@ class TaskModel:
     contrasts: list[dict[str, float]]
     smoothing: float
     high_pass: float
-    slice_time_ref: float
 
     def read(self, runs: list[BoldRun]) -> list[tuple[np.ndarray, int]]:
         """For each contrast, (places,) effects and how many of them were filled in."""
@@ -134,7 +134,7 @@ class TaskModel:
                 f"{frames * run.tr:g} s. Was the run cut short, is `tr` wrong, or are the onsets "
                 "not in seconds?"
             )
-        table = _design_table(run.events, frames, run.tr, self.high_pass, self.slice_time_ref)
+        table = _design_table(run.events, frames, run.tr, self.high_pass, run.slice_time_ref)
         matrix = table.to_numpy()
         if run.confounds is not None:
             matrix = np.hstack([matrix, run.confounds - run.confounds.mean(axis=0)])

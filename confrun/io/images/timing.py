@@ -18,6 +18,8 @@ class Timing(NamedTuple):
     tr: float
     source: str
     """`study`, `header`, or `sidecar` where the header gives another time or none."""
+    start: float = 0.0
+    """For a task without `slice_time_ref`, the sidecar's."""
 
 
 def repetition_time(path: str, sidecar: str | None, given: float | None) -> Timing:
@@ -39,6 +41,17 @@ def repetition_time(path: str, sidecar: str | None, given: float | None) -> Timi
             "one with a unit. Set `tr`, in seconds."
         )
     return Timing(header, "header")
+
+
+def start_time(sidecar: str | None, tr: float) -> float:
+    """Return the share of `tr` to which slices were shifted, which fMRIPrep gives as StartTime."""
+    seconds = json.loads(read_report(sidecar)).get("StartTime", 0) if sidecar else 0
+    if not (isinstance(seconds, int | float) and 0 <= seconds <= tr):
+        raise SetupError(
+            f"{sidecar}: its StartTime is not a time in seconds within one repetition. Correct it, "
+            "or set `slice_time_ref`."
+        )
+    return seconds / tr
 
 
 def _of_sidecar(path: str) -> float | None:

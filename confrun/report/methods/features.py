@@ -144,6 +144,8 @@ def _task(spec: Spec) -> Sentences:
     yield f"Its design, built with nilearn (Abraham et al. 2014), held {listing(terms)}."
     if share := spec["slice_time_ref"]:
         yield f"Frames were timed at {share:g} of the repetition time."
+    elif share is None:
+        yield "Frames were timed at their start, or at the StartTime of any BIDS sidecar."
     if spec["runs"][0] > 1:
         yield "Runs were combined by fixed effects."
     yield from _maps(spec)
