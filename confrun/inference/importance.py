@@ -163,32 +163,39 @@ def _of_fold(
     rows, projection = np.searchsorted(fold.test, people), arrays.get("projection")
     blocks = modality.fixed_columns(arrays.get("reference")).blocks(fold)
     x = np.hstack([block.values[len(fold.train) + rows] for block in blocks])
-    inputs, norms, late = x if projection is None else x @ projection.T, np.sum(x**2, axis=1), 0
+    inputs, norms = x if projection is None else x @ projection.T, np.sum(x**2, axis=1)
+    model, late = part_of("model", arrays), np.zeros_like(inputs)
     if recipe.preparation.correct_after:
         late = (SplitBases(modality, split)(fold).test - modality.basis(split, fold)[0].test)[rows]
+    multiplier = recipe.learner.multiplier(model, inputs.shape[1])
+    product = (inputs + late) @ multiplier
 
-    def versions() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        yield inputs, norms
+    def versions() -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        yield inputs, norms, product
         for columns in parts:
             own = x[:, columns]
-            share, size = (
-                own if projection is None else own @ projection[:, columns].T,
-                np.sum(own**2, axis=1),
-            )
-            for order in orders:
-                if projection is None:
+            size = np.sum(own**2, axis=1)
+            if projection is None:
+                for order in orders:
                     (changed := x.copy())[:, columns] = own[order]
-                else:
-                    changed = inputs + share[order] - share
-                yield changed, norms + size[order] - size
+                    yield changed, norms + size[order] - size, product
+                continue
+            share = own @ projection[:, columns].T
+            whole_and_part = (inputs, share), (norms, size), (product, share @ multiplier)
+            rests = [(whole - part, part) for whole, part in whole_and_part]
+            for order in orders:
+                changed, lengths, multiplied = (rest + part[order] for rest, part in rests)
+                yield changed, lengths, multiplied
 
     scores, each = [], versions()
     while batch := [*islice(each, max(int(BATCH_CELLS // inputs.size), 1))]:
-        test = np.vstack([values + late for values, _ in batch])
+        test, lengths, multiplied = map(np.concatenate, zip(*batch, strict=True))
         outside = np.zeros(len(test))
         if projection is not None and not recipe.preparation.project:
-            outside = np.concatenate([remainder(lengths, values) for values, lengths in batch])
-        found = recipe.learner.apply(part_of("model", arrays), fitted.chosen, test, outside)
+            outside = remainder(lengths, test)
+        test = (test.reshape(len(batch), *late.shape) + late).reshape(test.shape)
+        known = model | ({"product": multiplied} if multiplied.size else {})
+        found = recipe.learner.apply(known, fitted.chosen, test, outside)
         scores.append(found.reshape(len(batch), len(people), *found.shape[1:]))
     return np.concatenate(scores).swapaxes(0, 1)
 

@@ -57,6 +57,13 @@ class Learner(ABC):
         """Return what `classify` would, from an exported model with `own_predict`."""
         raise NotImplementedError
 
+    def multiplier(self, arrays: Arrays, width: int) -> np.ndarray:
+        """Return the (width, m) by which `apply` multiplies its rows, if that is its main cost.
+
+        A caller with a quicker way to that product adds it to the arrays, as `product`.
+        """
+        return np.empty((width, 0))
+
     def slopes(self, basis: Basis, target: np.ndarray, values: dict[str, Any]) -> np.ndarray:
         """Return a linear model's slopes on the basis, (k,)."""
         return self.export(basis, target, values)["slopes"]

@@ -62,9 +62,13 @@ class Svm(OneByOne):
     def apply(
         self, arrays: dict[str, Any], values: dict[str, Any], test: np.ndarray, outside: np.ndarray
     ) -> np.ndarray:
-        distances = squared_distances(test, arrays["support"]) + outside[:, None]
+        distances = squared_distances(test, arrays["support"], arrays.get("product"))
+        distances += outside[:, None]
         kernel = _kernel(distances, values["gamma"])
         return self._by_class(kernel @ arrays["dual"] + arrays["intercept"])
+
+    def multiplier(self, arrays: dict[str, Any], width: int) -> np.ndarray:
+        return arrays["support"].T
 
     def _by_class(self, margins: np.ndarray) -> np.ndarray:
         """Give each of many classes the duels that it won; its margins break the ties."""

@@ -61,9 +61,11 @@ class Basis:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
 
-def squared_distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Return (left rows, right rows)."""
-    distances = left @ right.T
+def squared_distances(
+    left: np.ndarray, right: np.ndarray, product: np.ndarray | None = None
+) -> np.ndarray:
+    """Return (left rows, right rows), in the place of their `product` if that is known."""
+    distances = left @ right.T if product is None else product
     distances *= -2
     distances += np.einsum("ij,ij->i", left, left)[:, None]
     distances += np.einsum("ij,ij->i", right, right)
