@@ -57,16 +57,6 @@ class Measurement(NamedTuple):
     cpu: float
 
 
-def timed(work: Callable[[], object], repeats: int = 1) -> float:
-    """Return the wall seconds of the quickest of `repeats` calls."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def cpu_seconds(work: Callable[[], object], repeats: int = 1) -> float:
     """Return the CPU seconds of the quickest of `repeats` calls, with the processes it ran."""
     times = []
