@@ -24,7 +24,7 @@ PRODUCT = 5e-11  # seconds for one multiply-add inside a matrix product
 CELL = 1.5e-8  # to take one value through the steps, or through a loss
 EIGEN = 2e-10  # for each cubed row of a symmetric decomposition
 TANGENT = 4e-9  # for each cubed region of one run, over the iterations of one fold
-KERNEL = 1.5e-8  # for each pair of people in one SVM fit
+KERNEL = 5e-9  # for each pair of people in one SVM fit; a search stops or shares most of them
 ESTIMATOR = 1e-6  # for each value in one fit of another scikit-learn estimator
 SCREEN = 1e-11  # for each value in one fold of one CPM draw
 CALL = 2e-3  # the fixed part of any fit
@@ -48,7 +48,7 @@ def table(seconds: float, stored_bytes: int) -> Cost:
 
 
 def files(people: int, size: Size, seconds: float, memory: float, jobs: int) -> Cost:
-    """Scale one person's cost up. Each row is stored twice: alone, and in the matrix."""
+    """Scale one person's cost up. Each row is stored twice until the matrix is whole."""
     workers = min(jobs, people)
     peak = PROCESS_BYTES + workers * (WORKER_BYTES + memory)
     return Cost(people * (seconds + CALL) / workers, peak, 2 * people * size.row_bytes)
@@ -204,8 +204,9 @@ class _Model:
 
     @property
     def disk(self) -> float:
-        """The stored bases."""
-        return min(self.folds * 8 * self.people * self.rank, 4e9) + 40 * self.size.features
+        """The stored bases and the saved model, which for an SVM holds every component."""
+        model = (40 + 4 * self.people * (self.name == "svm")) * self.size.features
+        return min(self.folds * 8 * self.people * self.rank, 4e9) + model
 
 
 class _SelectingModel(_Model):
