@@ -14,11 +14,9 @@ from functools import cache, partial
 from io import BytesIO
 from itertools import cycle
 from typing import Any, Self
-from unittest.mock import patch
 
 import matplotlib.style
 import pandas as pd
-from fontTools import subset
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -76,9 +74,6 @@ FORMATS: dict[str, dict[str, Any]] = {
     "svg": {"dpi": 200, "metadata": {"Date": None, "Creator": None}},
     "png": {"dpi": 300, "pil_kwargs": {"compress_level": 1}},
 }
-UNUSED = ("GDEF", "GPOS", "GSUB", "MATH", "kern")
-"""A font's tables for laying out text, which a PDF never reads. Matplotlib cannot be told
-to drop them, and cutting them down to a figure's letters takes a third of its time."""
 
 
 class Plot:
@@ -111,8 +106,7 @@ def render(plot: Plot) -> dict[str, bytes]:
         figure = plot.draw()
         box = _with_subject(figure, plot.subject)
         for suffix, options in FORMATS.items():
-            with patch.object(subset, "Options", partial(subset.Options, drop_tables=[*UNUSED])):
-                figure.savefig(file := BytesIO(), format=suffix, bbox_inches=box, **options)
+            figure.savefig(file := BytesIO(), format=suffix, bbox_inches=box, **options)
             files[f"{plot.name}.{suffix}"] = file.getvalue()
     return files
 
