@@ -13,6 +13,7 @@ import numpy as np
 from confrun.errors import InputError
 
 MAX_STEPS = 200
+FEW_ROWS = 5  # are quicker one by one: for several, BLAS first copies the matrix
 MAX_JOINT_WIDTH = 2000  # coefficients of several outputs whose Hessian is still formed
 DIRECT_FLOPS = 3e7  # below this, Python's overhead makes conjugate gradients the slower way
 
@@ -153,8 +154,9 @@ def dot(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def times(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Multiply each output's part of the rows by the matrix, in one product."""
-    return (rows.reshape(-1, len(matrix)) @ matrix).reshape(len(rows), -1)
+    """Multiply each output's part of the rows by the matrix."""
+    parts = rows.reshape(-1, len(matrix))
+    return ((parts if len(parts) > FEW_ROWS else parts[:, None]) @ matrix).reshape(len(rows), -1)
 
 
 def relative_error(
