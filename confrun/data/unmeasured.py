@@ -14,6 +14,7 @@ from confrun.data.anatomy import LOBES
 
 FAILED = (0, -1)
 MAX_NEGATIVE = 0.05  # with a larger share, a column holds z-scores, residuals or changes
+MAX_RATING = 30
 
 _PAIRED = (
     "thal(amus)?(_?proper)?|caud(ate)?|put(amen)?|pal(lidum)?|hippo(campus)?|amyg(dala)?"
@@ -50,8 +51,9 @@ def is_size(name: str, corner: str = "") -> bool:
 def failed_cells(sizes: np.ndarray) -> np.ndarray:
     """Mark the failures among (people, columns) whose names fit `is_size`.
 
-    Other measures borrow these names. Lesion loads are mostly 0 or crowd towards it, scaled values
-    end at 1, and z-scores are often negative: their zeros are values.
+    Other measures borrow these names. Lesion loads are mostly 0, or like centiles reach down to it.
+    Ratings and counts are small whole numbers, scaled values end at 1, and z-scores are often
+    negative. Their zeros are values.
     """
     failed = np.isin(sizes, FAILED)
     if 2 * failed.sum() > np.isfinite(sizes).sum():
@@ -59,7 +61,8 @@ def failed_cells(sizes: np.ndarray) -> np.ndarray:
     for column in np.flatnonzero(failed.any(axis=0)):
         rest = sizes[~failed[:, column], column]
         if len(positive := rest[rest > 0]):
-            quartile, median, most = np.quantile(positive, [0.25, 0.5, 1])
-            failed[:, column] &= quartile > median / 2 and most != 1
+            decile, median, most = np.quantile(positive, [0.1, 0.5, 1])
+            rated = most <= MAX_RATING and not (positive % 1).any()
+            failed[:, column] &= decile > median / 3 and most != 1 and not rated
         failed[:, column] &= (rest < 0).sum() <= MAX_NEGATIVE * len(sizes)
     return failed

@@ -48,8 +48,11 @@ def test_true_zeros_stay(read):
 
 @pytest.mark.parametrize(
     "others",
-    [SIZES - 2.6, SIZES / 3.5, np.geomspace(0.1, 90, 20), np.where(SIZES > 3.3, SIZES, 0)],
-    ids=["centred", "scaled", "skewed load", "rare lesions"],
+    [
+        *(SIZES - 2.6, SIZES / 3.5, np.geomspace(0.1, 90, 20), np.where(SIZES > 3.3, SIZES, 0)),
+        *(np.repeat([0, 1, 2, 3], [4, 9, 5, 2]), np.linspace(4, 97, 20)),
+    ],
+    ids=["centred", "scaled", "skewed load", "rare lesions", "atrophy ratings", "centiles"],
 )
 def test_other_measures_under_freesurfers_names_keep_their_zeros(read, others):
     np.testing.assert_array_equal(read({"Left-Putamen": [0, *others]}).iloc[:, 0], [0, *others])
