@@ -90,7 +90,7 @@ def _content(path: Path) -> bytes | mmap.mmap:
         with path.open("rb") as file:
             if path.stat().st_size < MAPPED_BYTES:
                 return file.read()
-            return mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ)
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     content = io.BytesIO()
     try:
         with gzip.open(path) as stream:
