@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from copy import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from confrun.backend import Arrays
+from confrun.data.odds import log_odds
 from confrun.errors import InputError
 from confrun.models.learner import Learner, OneByOne, Setting, values_of
 from confrun.preprocessing.basis import Basis
@@ -36,6 +38,12 @@ class Estimator(OneByOne):
         self, arrays: dict[str, Any], values: dict[str, Any], test: np.ndarray, outside: np.ndarray
     ) -> np.ndarray:
         return self._score(self._fit(arrays["train"], arrays["target"], values), test)
+
+    def additive(self, score: np.ndarray) -> np.ndarray:
+        """Two classes' probability less 0.5 becomes log-odds, as it may saturate."""
+        offers = partial(hasattr, self.prototype)
+        is_share = offers("predict_proba") and not (offers("decision_function") or self.kind.many)
+        return log_odds(score + 0.5) if is_share and np.abs(score).max() <= 0.5 else score
 
     def _fit(self, train: np.ndarray, target: np.ndarray, values: dict[str, Any]) -> Any:
         from sklearn.base import clone, is_classifier

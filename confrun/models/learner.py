@@ -53,6 +53,10 @@ class Learner(ABC):
         """Return the held-out `score`, (test, draws), and with `own_predict` its other outputs."""
         return {"score": self.scores(basis, targets, setting)}
 
+    def additive(self, score: np.ndarray) -> np.ndarray:
+        """Return its scores on a scale to which a confound's part adds, for the tests of bias."""
+        return score
+
     def own_outputs(self, arrays: Arrays, test: np.ndarray) -> dict[str, Any]:
         """Return what `classify` would, from an exported model with `own_predict`."""
         raise NotImplementedError

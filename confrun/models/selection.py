@@ -47,6 +47,9 @@ class Selected(Selecting):
     def named(self, names: Sequence[str]) -> Learner:
         return replace(self, names=names) if self.own_predict else self
 
+    def additive(self, score: np.ndarray) -> np.ndarray:
+        return self.inner.additive(score)
+
     def space_for(self, basis: Basis) -> Space:
         width = basis.train.shape[1]
         variance = sum(part.var(axis=0).sum() for part in np.array_split(basis.train, 16, axis=1))

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 
@@ -41,6 +42,33 @@ def test_one_patient_in_ten_is_found_by_each_part_and_the_stack(analyse, keys, c
         assert np.average(own.probability, weights=weights) == pytest.approx(cut, abs=0.08)
     found = result.table("metrics").query("metric in ['recall', 'specificity']")
     assert len(found) == 6 and (found.value > 0.6).all(), found
+
+
+class OnlyProbabilities(LinearDiscriminantAnalysis):
+    """It has no `decision_function`, as a forest has none."""
+
+    decision_function = property()
+
+    def predict_proba(self, X):
+        return expit(X @ self.coef_.T + self.intercept_) * [-1, 1] + [1, 0]
+
+    def predict(self, X):
+        return self.predict_proba(X).argmax(axis=1)
+
+
+@pytest.mark.parametrize("keys", [{}, {"select": 3}])
+def test_saturated_probabilities_are_tested_for_bias_as_their_log_odds(analyse, keys):
+    features, people = patients(300, every=2, d=3)
+    people["size"] = features["a"][:, 0] - 3 * (people.y == "True") + features["b"][:, 1]
+    keys = keys | {"confounds": ["size"], "steps": ["scale"]}
+    shares, odds = (
+        analyse(features["a"], people, 3, model=model, **keys)
+        for model in (OnlyProbabilities(), LinearDiscriminantAnalysis())
+    )
+    scores = (each.table("predictions").score for each in (shares, odds))
+    np.testing.assert_allclose(next(scores), expit(next(scores)) - 0.5, atol=1e-12)
+    for name in ("verdicts", "adjusted"):
+        pd.testing.assert_frame_equal(shares.table(name), odds.table(name), atol=1e-4)
 
 
 def test_logistic_is_weighted_and_tuned_as_by_scikit_learn_with_that_cut(

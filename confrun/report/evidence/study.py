@@ -158,8 +158,10 @@ class Evidence:
         return People(observed, people.reindex(columns=analysis.audited), target, families)
 
     def _checked(self, model: str, cohort: str, scores: Scores) -> Scores:
-        """Add what the leakage check and the refitted null found, and what the remedies spent."""
-        checks, refitted = self.fit.tables["leakage"], None
+        """Return the scores to test, with the checks' findings and what the remedies spent."""
+        experiment, checks, refitted = self.fit.experiment, self.fit.tables["leakage"], None
+        if model != "stack" and not experiment.analysis.adjust_for:
+            scores = replace(scores, score=experiment.recipe.learner.additive(scores.score))
         if self.permutations:
             tests = self.permutations.pvalues
             keys = [tests[key] for key in ("features", "cohort", "metric", "null", "shuffled")]

@@ -18,6 +18,7 @@ from confrun.report.methods.phrases import (
     span,
 )
 from confrun.report.wording import listing
+from confrun.settings.analyses import HYPERPARAMETERS
 from confrun.settings.inference import LOOKS
 
 _SHUFFLES = {
@@ -153,6 +154,11 @@ def confounding(findings: Findings) -> Sentences:
         "larger two-sided p-value. The effect size was the partial correlation, after winsorizing "
         "at Tukey's outer fences."
     )
+    classifiers = (
+        m.recipe or {} for m in findings.analyses.values() if m.kind.classes and m.scored
+    )
+    if any(recipe.get("model") not in HYPERPARAMETERS for recipe in classifiers):
+        yield "Any score that was a probability was tested as its log-odds."
     if any(model.kind.many for model in findings.analyses.values()):
         yield (
             "With more than two classes, each class's score against the rest was tested given all "
