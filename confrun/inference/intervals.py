@@ -109,13 +109,14 @@ def estimates(
     if folds is not None and not one_model and (k := _folds(folds, units, repeats)) > 1:
         r = _signal(observed, model, folds)
         training = _Training(count, r, model.complexity / (model.complexity + r**2), 1 / (k - 1))
-    found = []
+    once = observed if repeats is None else np.unique([persons, observed], axis=1)[1]
+    found, skewness = [], _skewness(once)
     for name, (value,) in values.items():
         limits: Iterable[float] = ()
         if np.isfinite(value):
             plain, squares = POOLED.get(name, name), jackknife[name]
             if METRICS[plain].scale == "loss":
-                unseen = _UNSEEN.get(plain, 0) * _skewness(observed) / (count + _UNSEEN_UNITS)
+                unseen = _UNSEEN.get(plain, 0) * skewness / (count + _UNSEEN_UNITS)
                 limits = _loss(plain, value, squares, training, unseen)
             elif METRICS[plain].scale == "correlation":
                 limits = _correlation(value, squares, training)

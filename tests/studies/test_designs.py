@@ -21,9 +21,10 @@ def refitted(study, analysis, rows, X, y, model):
     for (repeat, fold), held in rows.set_index("participant_id").groupby(["repeat", "fold"]):
         train = rows.loc[(rows["repeat"] == repeat) & (rows["fold"] != fold), "participant_id"]
         (penalty,) = chosen[chosen["split"] == f"outer{fold}"].itertuples()
-        mean, sd = X.loc[train].mean(), X.loc[train].std(ddof=0)
+        filled = X.fillna(X.loc[train].mean())
+        mean, sd = filled.loc[train].mean(), filled.loc[train].std(ddof=0)
         clipped = pd.DataFrame(
-            np.clip(X.to_numpy(), *np.array([mean - 3 * sd, mean + 3 * sd])), X.index
+            np.clip(filled.to_numpy(), *np.array([mean - 3 * sd, mean + 3 * sd])), X.index
         )
         scaler = StandardScaler().fit(clipped.loc[train])
         model.set_params(**{penalty.parameter: penalty.value})
@@ -37,7 +38,7 @@ def abide_tables(real_data):
     people = pd.read_csv(folder / "Phenotypic_V1_0b_preprocessed1.csv", na_values=[-9999])
     people = people[people["FILE_ID"] != "no_filename"].set_index("FILE_ID")
     sides = [pd.read_csv(folder / name, sep="\t", index_col=0) for name in THICKNESS]
-    return people, pd.concat(sides, axis=1).filter(like="_thickness")
+    return people, pd.concat(sides, axis=1).filter(like="_thickness").replace(0, np.nan)  # failed
 
 
 @pytest.fixture(scope="module")

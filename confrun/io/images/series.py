@@ -104,7 +104,7 @@ def _variables(path: str) -> dict[str, Any]:
 
     with reading(path, "a MATLAB file"):
         if io.matlab.matfile_version(path)[0] < 2:
-            found = io.loadmat(path)
+            found = io.loadmat(path, spmatrix=False)
             return {k: v.toarray() if sparse.issparse(v) else v for k, v in found.items()}
         import h5py
 

@@ -97,7 +97,7 @@ class Space:
 def paint(path: Path, values: np.ndarray) -> nib.Nifti1Image:
     """Put (features,) values into the image that `Space.save` wrote."""
     numbers: Any = nib.load(path)
-    volume = np.append(0, values).astype(np.float32)[np.asanyarray(numbers.dataobj)]
+    volume = np.pad(values, (1, 0)).astype(np.float32)[np.asanyarray(numbers.dataobj)]
     return nib.Nifti1Image(volume, numbers.affine, numbers.header, dtype=np.float32)
 
 

@@ -54,7 +54,7 @@ def slices(maps: Mapping[str, Map], volume: Volume, scale: Scale) -> Figure:
     from nilearn.plotting import plot_stat_map
 
     def image(values: np.ndarray) -> Nifti1Image:
-        return Nifti1Image(np.append(0, values).astype(np.float32)[volume.numbers], volume.affine)
+        return Nifti1Image(np.pad(values, (1, 0)).astype(np.float32)[volume.numbers], volume.affine)
 
     (cmap, norm), heights = scale.colours(maps), cut_heights(maps, volume)
     inside = image(np.ones(len(next(iter(maps.values())).values)))
@@ -84,7 +84,7 @@ def slices(maps: Mapping[str, Map], volume: Volume, scale: Scale) -> Figure:
 def cut_heights(maps: Mapping[str, Map], volume: Volume) -> list[float]:
     """Cut the volume into slabs, and return the height in mm of each one's strongest slice."""
     strength = sum(own.values**2 * (own.marked + 1e-3) for own in maps.values())
-    signal = np.append(0, strength)[volume.numbers].sum(axis=(0, 1))
+    signal = np.pad(strength, (1, 0))[volume.numbers].sum(axis=(0, 1))
     area = np.count_nonzero(volume.numbers, axis=(0, 1))
     usable = np.flatnonzero((area >= 0.25 * area.max()) | (signal > 0.25 * signal.max()))
     cuts = [slab[np.argmax(signal[slab])] for slab in np.array_split(usable, CUTS) if len(slab)]
