@@ -45,7 +45,18 @@ def number(value: float, form: str = "z.2f") -> str:
 def _predicts(row: Any) -> str:
     answer = MISSING if pd.isna(row.predicts) else "yes" if row.predicts else "no"
     value = with_interval(row.value, row.ci_low, row.ci_high)
+    if pd.notna(row.within):
+        value += f" within {row.within}"
+    if pd.notna(row.tested):
+        value += f", tested as {with_interval(row.tested, row.tested_low, row.tested_high)}"
+    if answer == "yes":
+        answer += _elsewhere(row, row.signal_cohort)
     return f"{'leaks' if row.leaks else answer}, {SHORT[row.metric]} {value}"
+
+
+def _elsewhere(row: Any, cohort: str) -> str:
+    """Name the cohort that gave an answer, if it is not the one that the model is scored on."""
+    return "" if cohort == row.cohort else f" (on {cohort})"
 
 
 def _beyond(row: Any) -> str:
@@ -62,7 +73,7 @@ def _leans(row: Any, flags: pd.DataFrame) -> Iterator[str]:
         yield f"{row.confound}: {MISSING}"
     else:
         size = with_interval(row.effect, row.effect_low, row.effect_high)
-        yield f"{row.confound}: {row.verdict} {size}"
+        yield f"{row.confound}: {row.verdict} {size}{_elsewhere(row, row.verdict_cohort)}"
     own = flags[(flags[_MODEL] == [getattr(row, name) for name in _MODEL]).all(axis=1)]
     for other in own[own["confound"] != row.confound].itertuples():
         yield f"{other.confound}: {other.verdict}"

@@ -10,7 +10,8 @@ from confrun.report.findings import Description, Findings, leading_verdicts
 from confrun.report.tables import conform
 from confrun.report.wording import listing
 
-_LEANING = ("biased", "overcorrected", "residual_bias")
+_FOUND = ("biased", "overcorrected")
+_LEANING = (*_FOUND, "residual_bias")
 
 
 def with_advice(findings: Findings) -> Findings:
@@ -69,7 +70,7 @@ def _remedies(findings: Findings, name: str, flagged: pd.DataFrame) -> Iterator[
             f"To take {listing([*new, *bent])} out of the score, {how}"
             f"{f', beside or in place of {instead}' if instead else ''}."
         )
-        if done := [k for k, other in findings.analyses.items() if _adjusts(other, model, new)]:
+        if done := _adjusted_in(findings, model, new):
             yield f"For the same target, that is done in {listing(done)}."
     if unseen := _mostly_unseen(findings, flagged):
         yield (
@@ -94,8 +95,17 @@ def _mostly_unseen(findings: Findings, flagged: pd.DataFrame) -> list[str]:
     return sorted({at[2] for at in places if 2 * counts.get(at, 0) >= scored[at]})
 
 
-def _adjusts(other: Description, model: Description, confounds: list[str]) -> bool:
-    return other.target == model.target and bool(confounds) and {*confounds} <= {*other.adjusted}
+def _adjusted_in(findings: Findings, model: Description, confounds: list[str]) -> list[str]:
+    """Name the analyses of the same target whose adjustment for these was tested, and held."""
+    verdicts = leading_verdicts(findings)
+    own = verdicts[verdicts["confound"].isin(confounds)]
+    failed = {*own["analysis"][own["verdict"].isna() | own["verdict"].isin(_FOUND)]}
+    return [
+        name
+        for name, other in findings.analyses.items()
+        if confounds and other.target == model.target and {*confounds} <= {*other.adjusted}
+        if name not in failed
+    ]
 
 
 def _failed_keys(model: Description, confounds: list[str]) -> Iterator[str]:

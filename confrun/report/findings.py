@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from confrun.data.dataset import ALL, CV, UNMATCHED
+from confrun.data.metrics import CHANCE
 from confrun.data.target import Target
 from confrun.report.layouts import Brain
 from confrun.report.tables import conform, empty
@@ -20,6 +21,7 @@ SCORED = [*MODEL, "cohort"]
 FLAGGED = ("biased", "overcorrected", "unequal_errors", "residual_bias")
 _GRAVITY = {"biased": 0, "overcorrected": 0, "unequal_errors": 1, "residual_bias": 1}
 _GRAVITY |= {"no_signal": 2, "no_evidence": 4, "negligible": 5}  # no verdict at all is 3
+_NOTICEABLE = 0.05  # of AUC or r
 _VERDICT = (
     "confound verdict effect effect_low effect_high p_adjusted detectable curved error_effect "
     "reason remedy_effect score_class in_class"
@@ -73,6 +75,12 @@ class Description:
         """Say whether scores are compared only within a column's levels, so it has no verdict."""
         estimated = cohort in self.new_sites and column == (self.recipe or {})["batch"]
         return estimated or column == self.fold_column
+
+    def scored_within(self, cohort: str) -> str | None:
+        """The column within whose levels a cohort's AUC or r is taken, if any."""
+        if cohort in self.new_sites:
+            return (self.recipe or {})["batch"]
+        return self.fold_column if cohort == CV else None
 
     @property
     def removed(self) -> list[str]:
@@ -215,6 +223,7 @@ def _summary(findings: Findings) -> pd.DataFrame:
     return (
         rows.reset_index()
         .merge(_predicts(findings), "left", MODEL)
+        .merge(_tested(findings), "left", MODEL)
         .merge(_jointly(findings, "baseline", ["analysis"], "confounds_alone"), "left")
         .merge(_jointly(findings, "adjusted", MODEL, "confound_free"), "left")
         .merge(verdicts.iloc[order].drop_duplicates(MODEL), "left", MODEL)
@@ -223,6 +232,9 @@ def _summary(findings: Findings) -> pd.DataFrame:
             leaks=lambda table: table["leaks"].eq(True),
             carries_target=lambda table: table["analysis"].map(removed),
             beyond=beyond_confounds,
+            within=[
+                findings.analyses[name].scored_within(cohort) for name, _, cohort, _ in rows.index
+            ],
         )
     )
 
@@ -235,6 +247,17 @@ def _predicts(findings: Findings) -> pd.DataFrame:
     best = ranked.sort_values(["short", "elsewhere", "p"]).drop_duplicates(MODEL)
     names = {"p_adjusted": "p_signal", "cohort": "signal_cohort"}
     return best[[*MODEL, "predicts", *names]].rename(columns=names)
+
+
+def _tested(findings: Findings) -> pd.DataFrame:
+    """Return the figure behind `predicts`, for the models whose plain one tells another story."""
+    names = {"value": "tested", "ci_low": "tested_low", "ci_high": "tested_high"}
+    tests = findings.main_rows("signal")[[*MODEL, *names]].rename(columns=names)
+    both = findings.main_rows("metrics").merge(tests, on=MODEL).dropna(subset=[*names, "tested"])
+    chance = both["metric"].map(CHANCE).astype(float)
+    crosses = (both["ci_low"] > chance) != (both["tested_low"] > chance)
+    apart = (both["value"] - both["tested"]).abs() > _NOTICEABLE
+    return both.loc[crosses | apart, [*tests]]
 
 
 def _jointly(findings: Findings, table: str, keys: list[str], name: str) -> pd.DataFrame:

@@ -9,14 +9,26 @@ from confrun.data.missing import SHARE_MISSING, TOO_MANY
 from confrun.report.blocks import Note
 from confrun.report.findings import Findings
 from confrun.report.wording import listing
+from confrun.settings.targets import analysis_name
 
 MAX_REASONS = 3
 
 
 def notices(findings: Findings) -> Iterator[Note]:
-    """Say how many people each cohort and each analysis lost, whatever the cause."""
+    """Say how many people each cohort and each analysis lost, and which comparisons."""
     if lost := "; ".join(_people_lost(findings)):
         yield Note(f"People lost: {lost}.")
+    compared = {*findings.table("gaps")["analysis"]}
+    if uncompared := listing(
+        analysis_name(name)
+        for name, model in findings.analyses.items()
+        if (recipe := model.recipe or {}).get("gap") and recipe["subgroups"]
+        if name not in compared and not model.new_sites
+    ):
+        yield Note(
+            f"No gaps are compared for {uncompared}: no scored cohort has enough people in two "
+            "subgroups. To train on controls only, hold some of them out beside the patients."
+        )
 
 
 def _people_lost(findings: Findings) -> Iterator[str]:

@@ -95,7 +95,8 @@ def digest(findings: Findings) -> PageTable | None:
     """Count each analysis's answers, where the opening table is too long for a screen."""
     rows, verdicts = findings.tables["summary"], leading_verdicts(findings)
     written = rows["analysis"].map(analysis_name)
-    if len(opening_rows(findings).tables["summary"]) <= MAX_MODELS_ABREAST:
+    short = len(opening_rows(findings).tables["summary"]) <= MAX_MODELS_ABREAST
+    if short or written.is_unique:  # counts of one model each would only repeat the table
         return None
     found = []
     for name, own in rows.groupby(written, sort=False):
@@ -180,6 +181,11 @@ def overview(findings: Findings) -> PageTable:
         "Brackets hold 95% intervals. A model predicts if its interval lies above chance, allowing "
         "for the number of cohorts and models."
     ]
+    if rows["tested"].notna().any():
+        key.append(
+            "Where that interval is not the one shown, it follows “tested as”: the test pulls "
+            "extreme values in, and on a test set allows for a remedy's own error."
+        )
     if any(model.kind.classes for model in findings.analyses.values()):
         key.append("BA is balanced accuracy.")
     if any(model.kind.many for model in findings.analyses.values()):
@@ -233,12 +239,16 @@ def _cohort(findings: Findings, cohort: str) -> str:
 def _predicts(findings: Findings, row: Any, second: Any) -> Cell:
     notes, kind = [], findings.analyses[row.analysis].kind
     chance = 1 / len(kind.levels) if kind.levels else np.nan  # of balanced accuracy
-    if row.cohort in findings.analyses[row.analysis].new_sites:
-        notes.append("within sites")
-    elif second.metric != row.metric:
-        notes.append(f"{SHORT[second.metric]} {number(second.value)}")
-    if kind.many and "within sites" not in notes:
-        notes = [" ".join([*notes, f"(chance {number(chance)})"])]
+    if row.cohort not in findings.analyses[row.analysis].new_sites:
+        beside = [f"{SHORT[second.metric]} {number(second.value)}"] * (second.metric != row.metric)
+        if beside := beside + [f"(chance {number(chance)})"] * kind.many:
+            notes.append("pooled " * pd.notna(row.within) + " ".join(beside))
+    if pd.notna(row.within):
+        notes.insert(0, f"within {row.within}")
+    if pd.notna(row.tested):
+        notes.insert(
+            0, f"tested as {wording.estimate(row.tested, row.tested_low, row.tested_high)}"
+        )
     if state := findings.analyses[row.analysis].permutations:
         notes.append(wording.p_equals(row.p) if state == "current" else f"p {state}")
     else:

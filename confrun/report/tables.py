@@ -16,7 +16,7 @@ TABLES = {
         "confounds_alone confounds_alone_low confounds_alone_high confound_free confound_free_low "
         "confound_free_high confound verdict effect effect_low effect_high p_adjusted detectable "
         "curved error_effect reason verdict_cohort leaks carries_target remedy_effect beyond "
-        "p_family? p_confound_family? score_class? in_class?",
+        "within tested tested_low tested_high p_family? p_confound_family? score_class? in_class?",
     ),
     "verdicts": (
         "The verdict on each model, cohort and confound",

@@ -54,6 +54,8 @@ def inference(findings: Findings) -> Sentences:
         "A model was considered predictive if its interval lay above chance, allowing for the "
         "number of cohorts and models tested."
     )
+    if not all(model.kind.classes for model in findings.analyses.values()):
+        yield "For that decision, r was taken after winsorizing the observed and predicted values."
     held = metrics["analysis"][metrics["cohort"] != CV].unique()
     if any(_remedied(findings.analyses[name].recipe or {}) for name in held):
         yield "On test sets, that interval allowed for the error of removing the confounds."
