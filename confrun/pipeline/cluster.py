@@ -23,6 +23,7 @@ from threadpoolctl import threadpool_limits
 
 from confrun.config.schema import PLAIN_WORD, Execution
 from confrun.errors import InputError, RunError, some
+from confrun.pipeline import tls
 from confrun.pipeline.executor import Executor
 from confrun.progress import Advance
 from confrun.store.results import PRIVATE, Store
@@ -149,7 +150,8 @@ def _start(execution: Execution, folder: Path, security: distributed.Security) -
         interface=execution.interface,
         # Dask would count mapped feature files as a worker's own memory, and pause or kill it.
         worker_extra_args=[
-            *("--memory-limit", "0", "--no-dashboard", "--dashboard-address", _NOT_SERVED)
+            *("--memory-limit", "0", "--no-dashboard", "--dashboard-address", _NOT_SERVED),
+            *("--preload", tls.__name__, "--preload-nanny", tls.__name__),
         ],
         scheduler_options={"dashboard": False, "dashboard_address": _NOT_SERVED},
         security=security,
