@@ -36,6 +36,7 @@ def test_what_is_not_declared_cannot_enter_the_findings(monkeypatch, table):
 
 def test_a_study_fills_the_columns_that_are_declared(report):
     may_be_empty = {"reason", "upper_bound", "within", "carries_target", "subgroup"}
+    may_be_empty |= {"tested", "tested_low", "tested_high"}  # only where they tell another story
     for path in (report / "tables").iterdir():
         rows = pd.read_csv(path, sep="\t", keep_default_na=False, na_values="n/a")
         assert set(rows.columns[rows.isna().all()]) <= may_be_empty, path.name
