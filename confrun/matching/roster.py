@@ -29,6 +29,8 @@ class Needs:
     """Those who stay though they lack some of this, since one of the analyses can use them."""
     analysis: str = ""
     """Whose they are. Each of an analysis's targets has its own."""
+    minor: Collection[str] = ()
+    """The reasons that alone would not drop someone, as one of the analyses does without."""
 
     @classmethod
     def of_cohort(cls, cohort: Cohort, each: Sequence["Needs"], people: pd.DataFrame) -> "Needs":
@@ -37,24 +39,36 @@ class Needs:
         A drawn test set is made of those whom every analysis can use, for any of its targets.
         """
         lost: dict[str, list[set[str]]] = {}
+        reasons: dict[str, list[set[str]]] = {}
         for needs in () if cohort.match else each:
             user = needs.analysis if cohort.is_shared else ""
-            lost.setdefault(user, []).append(set(needs.losses(people).index))
-        anywhere = set[str]().union(*(ids for own in lost.values() for ids in own))
+            lacking = needs._lacking(people)
+            lost.setdefault(user, []).append(set(first_reasons(people.index, lacking).index))
+            reasons.setdefault(user, []).append({k for k, who in lacking.items() if who.any()})
         features = {name: needs.features[name] for needs in each for name in needs.features}
         return cls(
             sorted({column for needs in each for column in needs.columns}),
             {name: features[name] for name in sorted(features)},
             sorted({column for needs in each for column in needs.classes}),
-            sorted(anywhere.difference(*(set.intersection(*own) for own in lost.values()))),
+            _in_some_only(lost),
+            minor=_in_some_only(reasons),
         )
 
     def losses(self, people: pd.DataFrame) -> pd.Series:
         """Return, by id, the first reason of everyone who lacks something."""
-        reasons = {EMPTY.format(column): people[column].isna() for column in self.columns}
+        return first_reasons(people.index, self._lacking(people))
+
+    def _lacking(self, people: pd.DataFrame) -> dict[str, np.ndarray]:
+        reasons = {EMPTY.format(name): people[name].isna().to_numpy() for name in self.columns}
         for name, features in self.features.items():
             reasons[UNUSABLE.format(name)] = ~features.covers(people.index)
-        return first_reasons(people.index, reasons)
+        return reasons
+
+
+def _in_some_only(groups: Mapping[str, list[set[str]]]) -> list[str]:
+    """Return what is in some set, but not in all the sets of any group."""
+    anywhere = set[str]().union(*(one for own in groups.values() for one in own))
+    return sorted(anywhere.difference(*(set.intersection(*own) for own in groups.values())))
 
 
 def unmet(column: str, condition: Condition) -> str:
@@ -132,12 +146,15 @@ class Roster:
             self.select(is_filled, "missing", EMPTY.format(column))
 
     def meet(self, needs: Needs) -> None:
-        """Drop those who lack what the analyses need."""
-        for column in needs.columns:
-            self.require(column, needs.spared)
-        for name, features in needs.features.items():
-            usable = partial(_are_among, ids=[*features.ids, *needs.spared])
-            self.select(usable, "features", UNUSABLE.format(name), features.excluded)
+        """Drop those who lack what the analyses need, first what none can do without."""
+        for minor in (False, True):
+            for column in needs.columns:
+                if (EMPTY.format(column) in needs.minor) == minor:
+                    self.require(column, needs.spared)
+            for name, features in needs.features.items():
+                if ((reason := UNUSABLE.format(name)) in needs.minor) == minor:
+                    usable = partial(_are_among, ids=[*features.ids, *needs.spared])
+                    self.select(usable, "features", reason, features.excluded)
 
     @property
     def in_test(self) -> np.ndarray:

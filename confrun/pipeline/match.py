@@ -122,6 +122,7 @@ def _key(run: Run, sets: Mapping[str, FeatureSet]) -> str:
             needs.spared,
             run.participants[needs.columns].isna().loc[:, lambda empty: empty.any()],
             {name: absent[name] for name in needs.features if absent[name]},
+            *needs.minor,
         ]
         for cohort, needs in all_needs.items()
     }

@@ -85,3 +85,11 @@ def test_an_analysis_that_loses_its_whole_test_set_is_refused(write):
     analyses = {"iq": IQ | {"cohort": "c"}, "dx": DX | {"cohort": "c"}}
     with pytest.raises(InputError, match=r"no one is left to test on in c \(no usable b\)"):
         people_of(write(analyses, c={"test": {"participant_id": [*IDS[-4:]]}}))
+
+
+def test_a_column_that_one_analysis_needs_is_not_blamed_for_those_whom_all_lose(write, tmp_path):
+    people = pd.read_csv(tmp_path / "people.csv", index_col=0)
+    people.assign(iq=people["iq"].mask(people["b"].isna())).to_csv(tmp_path / "people.csv")
+    study = confrun.load(write({"dx": DX | {"features": ["b"]}, "iq": IQ})).run("match", quiet=True)
+    reasons = study.table("match", "exclusions").groupby("reason")["participant_id"].agg(list)
+    assert reasons.to_dict() == {"no usable b": [*IDS[-5:]], "dx is empty": ["s02", "s03"]}
