@@ -47,7 +47,7 @@ class Study:
 
     keys: dict[str, Any]
     noise: str = "normal"
-    """Or `sparse`, with 2% ones, or `log-normal`."""
+    """Or `sparse`, with 2% ones, `log-normal`, or `lesions`: a run of ones, mostly short."""
     confound: str = "normal"
     """Or `ixi`, a `proxy` of the target, `by site`, with a `long tail`, or with `false` records."""
     sites: set[str] = field(default_factory=set)
@@ -69,7 +69,10 @@ class Study:
 
     def __call__(self, stream: np.random.Generator, index: int) -> dict[str, float]:
         (y, c, site), x = self.people(stream), stream.normal(size=self.size)
-        x = {"normal": x, "sparse": 1.0 * (x > 2.05), "log-normal": np.exp(x)}[self.noise]
+        reach = np.exp(1.5 * x[:, :1]) / 100
+        lesions = np.abs(np.linspace(-1, 1, x.shape[1]) - np.tanh(x[:, 1:2] / 2)) < 2 * reach
+        kinds = {"normal": x, "sparse": x > 2.05, "log-normal": np.exp(x), "lesions": lesions}
+        x = 1.0 * kinds[self.noise]
         if "scale" in self.sites:
             x = x * 2.0 ** (site[:, None] - 1)
         if self.carried:
@@ -101,6 +104,7 @@ CLEAN = {
     "sparse noise, IXI's sex and TIV": Study(CORRECT, "sparse", "ixi", size=IXI),
     "log-normal noise, IXI's sex and TIV": Study(CORRECT, "log-normal", "ixi", size=IXI),
     "sparse noise": Study(CORRECT, "sparse"),
+    "simulated lesions": Study(CORRECT, "lesions"),
     "a confound with a long tail": Study(CORRECT, confound="long tail", carried=True),
     "3% false records of the confound": Study(CORRECT, confound="false", carried=True),
     "ComBat, prevalence by site": Study(COMBAT, sites=PREVALENCE),
@@ -121,6 +125,7 @@ LEAKING = {
     "sparse noise, winsorized last": Study(
         CORRECT | {"steps": ["correct", "winsorize", "scale", "pca"]}, "sparse"
     ),
+    "an SVM, simulated lesions": Study(CORRECT | SVM, "lesions"),
     "a forest, sparse noise": Study(
         CORRECT | FOREST | {"steps": ["winsorize", "correct"]}, "sparse", size=(300, 100)
     ),

@@ -1,8 +1,9 @@
 """Does the correction itself put the target into the features (Hamdan et al. 2023)?
 
-Each feature is shuffled across the people of a batch on its own, which leaves nothing to learn but
-the batch, and the model is refitted with the same steps and hyperparameters. It should then do
-neither better nor worse than chance. A doubtful result is averaged with further shuffles.
+The people of a batch swap their features, which leaves nothing to learn but the batch, and the
+model is refitted with the same steps and hyperparameters. It should then do neither better nor
+worse than chance. A doubtful result is averaged with further shuffles. Rows stay whole: what leaks
+most are people who are alike throughout, such as those with hardly a lesion.
 
 Where many people have the same features, such as all zeros, the correction alone ranks them: by the
 confound, in a direction that is luck. The shuffles then centre on chance, but scatter far from it.
@@ -104,8 +105,9 @@ def _check(task: tuple[Modality, Chosen, dict[str, float]]) -> tuple[Any, ...]:
             by_chance = _sd_by_chance(experiment, held, metric)
             wary = _may_leak_slightly(experiment, features[experiment.final.fold.train])
         value, enough, sd, df = np.mean(values), count >= ENOUGH_SHUFFLES, by_chance, np.inf
-        if enough:
-            sd, df = max(np.std(values, ddof=1), by_chance / 2), count - 1
+        if enough:  # only at the last look may shuffles that happen to agree lower the SD
+            floor = by_chance / (2 if count == MAX_SHUFFLES else 1)
+            sd, df = max(np.std(values, ddof=1), floor), count - 1
         excess, error, reach = abs(value - chance), sd / np.sqrt(count), stdtrit(df, 1 - TAIL)
         p = 2 * stdtr(df, -excess / error)
         leaks = enough and p <= ALPHA and excess > least
@@ -113,7 +115,7 @@ def _check(task: tuple[Modality, Chosen, dict[str, float]]) -> tuple[Any, ...]:
         reached = apparent and real[cohort] < value + reach * np.hypot(sd, error)
         if enough and reached and (wide := chdtrc(df, df * (sd / by_chance) ** 2)) <= ALPHA:
             p, leaks = min(p, wide), True
-        doubtful = excess > max(MIN_DOUBT * sd / (2 if wary else 1), least)
+        doubtful = excess > max(MIN_DOUBT * sd, least) / (2 if wary else 1)
         if leaks or not (doubtful or (wary and not enough)):
             break
     low, high = np.clip(value + np.array([-reach, reach]) * error, 2 * chance - 1, 1)
@@ -166,7 +168,7 @@ def _sd_by_chance(experiment: Experiment, held: Predictions, metric: str) -> flo
 
 
 def _shuffled(modality: Modality, experiment: Experiment, shuffle: int) -> np.ndarray:
-    """Shuffle every column within each batch's training rows, and within its held-out rows.
+    """Shuffle each batch's training rows, and its held-out rows.
 
     Empty cells stay where they are, so that whatever their filling gives away is still there.
     """
@@ -184,10 +186,12 @@ def _shuffled(modality: Modality, experiment: Experiment, shuffle: int) -> np.nd
     batches = codes(people, *experiment.covariates.batches.T)
     for side in (fold.train, fold.test):
         for rows in (side[batches[side] == batch] for batch in np.unique(batches[side])):
+            order = rng.permutation(len(rows))
             for start in range(0, len(kept), BLOCK_COLUMNS):
                 part = slice(start, start + BLOCK_COLUMNS)
                 block = columns.values[np.ix_(columns.rows[rows], kept[part])]
-                mixed = rng.permuted(block, axis=0).T
-                block.T[~np.isnan(block.T)] = mixed[~np.isnan(mixed)]
-                shuffled[rows, part] = block
+                mixed, empty = block[order].T, np.isnan(block).T
+                moved = np.isnan(mixed)
+                mixed[moved & ~empty] = mixed[empty & ~moved]
+                shuffled[rows, part] = np.where(empty, np.nan, mixed).T
     return shuffled

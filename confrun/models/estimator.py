@@ -43,7 +43,7 @@ class Estimator(OneByOne):
         """Two classes' probability less 0.5 becomes log-odds, as it may saturate."""
         offers = partial(hasattr, self.prototype)
         is_share = offers("predict_proba") and not (offers("decision_function") or self.kind.many)
-        return log_odds(score + 0.5) if is_share and np.abs(score).max() <= 0.5 else score
+        return log_odds(score + 0.5) if is_share and (abs(score) <= 0.5).all() else score
 
     def _fit(self, train: np.ndarray, target: np.ndarray, values: dict[str, Any]) -> Any:
         from sklearn.base import clone, is_classifier

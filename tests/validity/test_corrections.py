@@ -71,6 +71,19 @@ def test_an_svms_slight_leak_fails_the_check(outcome, studies):
     assert outcome(*next(studies(1)), CORRECT | SVM, ["sparse"], 200)[1]
 
 
+@pytest.mark.parametrize("empty", [0, 0.02])
+def test_a_leak_through_people_with_hardly_a_lesion_fails_the_check(analyse, studies, empty):
+    """The shuffles reach the model's own AUC only if such people stay whole."""
+    seed, rng = next(studies(1))
+    y, middle = rng.random(300) < 0.5, rng.uniform(100, 400, (300, 1))
+    x = 1.0 * (np.abs(np.arange(500) - middle) < rng.lognormal(1.5, 1.5, (300, 1)))
+    x[rng.random(x.shape) < empty] = np.nan
+    people = pd.DataFrame({"y": y, "c": rng.normal(size=300) + 1.5 * y})
+    result = analyse(x, people, 3, seed=seed, **CORRECT | SVM)
+    auc, check = result.table("metrics").set_index("metric").value["auc"], result.table("leakage")
+    assert auc > 0.62 and check.leaks.item() and check.value.item() > 0.62
+
+
 def test_where_many_are_all_zeros_only_noise_that_predicts_fails_the_check(analyse, studies):
     """Their scores follow the confound, by luck one way or the other. A true signal passes too."""
 
