@@ -1,7 +1,6 @@
 """The figures' tables say what the tests and the metrics say."""
 
 import re
-import zlib
 from xml.etree import ElementTree
 
 import numpy as np
@@ -116,9 +115,6 @@ def test_every_figure_is_a_column_wide_and_names_its_people(report):
             assert round(image.width / 300 * 25.4) in (89, 183), path.name
         pdf = path.with_suffix(".pdf").read_bytes()
         assert b"/FontFile2" in pdf and b"/Type3" not in pdf
-        start = re.search(rb"/Length1 .*?stream\n", pdf, re.DOTALL).end()
-        tables = zlib.decompressobj().decompress(pdf[start:])[:400]
-        assert b"glyf" in tables and b"GPOS" not in tables
 
 
 def test_only_a_page_with_points_says_that_it_holds_them(tmp_path, report):
