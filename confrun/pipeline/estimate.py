@@ -200,12 +200,17 @@ class _Model:
     def memory(self, workers: int) -> float:
         """Each worker's bases or kernels."""
         held = self.people * (self.people if self.name == "svm" else self.rank)
-        return workers * (WORKER_BYTES + 8 * 6 * held)
+        return workers * (WORKER_BYTES + 8 * 6 * held + 3 * self._projection)
+
+    @property
+    def _projection(self) -> float:
+        """The bytes of an SVM's model, which holds every component."""
+        return 4 * self.rank * self.size.features * (self.name == "svm")
 
     @property
     def disk(self) -> float:
-        """The stored bases and the saved model, which for an SVM holds every component."""
-        model = (40 + 4 * self.people * (self.name == "svm")) * self.size.features
+        """The stored bases and the saved model."""
+        model = 40 * self.size.features + self._projection
         return min(self.folds * 8 * self.people * self.rank, 4e9) + model
 
 
